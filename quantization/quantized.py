@@ -1,0 +1,121 @@
+"""Matrices on an even grid of 2**bits levels, with one scale for each group of values."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .packing import pack, unpack
+
+MIN_BITS = 2
+MAX_BITS = 8
+GROUP_SIZE = 256
+
+# The step with the least squared error on unit Gaussian values.
+_GAUSSIAN_STEP = {2: 0.996, 3: 0.586, 4: 0.335, 5: 0.188, 6: 0.104, 7: 0.057, 8: 0.031}
+
+
+def packed_bytes(rows: int, width: int, bits: int) -> int:
+    """The exact size of a quantized [rows, width] matrix, scales included."""
+    return 2 * rows * _groups(width) + -(-rows * width * bits // 8)
+
+
+@dataclass(frozen=True)
+class Quantized:
+    """A matrix as it is stored: bfloat16 scales, then bit-packed codes."""
+
+    rows: int
+    width: int
+    bits: int
+    data: bytes
+
+    def __post_init__(self) -> None:
+        if not MIN_BITS <= self.bits <= MAX_BITS:
+            raise ValueError(f"bits must be from {MIN_BITS} to {MAX_BITS}, not {self.bits}")
+        if self.width < 1 or len(self.data) != packed_bytes(self.rows, self.width, self.bits):
+            raise ValueError(f"{len(self.data)} bytes do not hold {self.rows}x{self.width} values")
+
+    @property
+    def scale_bytes(self) -> int:
+        return 2 * self.rows * _groups(self.width)
+
+    @cached_property
+    def scales(self) -> NDArray[np.float32]:  # [rows, groups]
+        halves = np.frombuffer(self.data, "<u2", self.scale_bytes // 2)
+        return (halves.astype(np.uint32) << 16).view(np.float32).reshape(-1, _groups(self.width))
+
+    def codes(self) -> NDArray[np.uint8]:  # [rows, width]
+        stream = memoryview(self.data)[self.scale_bytes :]
+        return unpack(stream, self.bits, self.rows * self.width).reshape(self.rows, self.width)
+
+    def values(self) -> NDArray[np.float32]:  # [rows, width]
+        return _decode(self.codes(), self.scales, self.bits)
+
+    def first_rows(self, rows: int) -> "Quantized":
+        """Drop the later rows; those kept keep their exact values."""
+        return _assemble(self.codes()[:rows], self.scales[:rows], self.bits)
+
+
+def quantize(matrix: NDArray[Any], bits: int) -> Quantized:
+    """Round a [rows, width] matrix to `bits` bits a value."""
+    return _assemble(*_encode(matrix, bits), bits)
+
+
+def round_trip(matrix: NDArray[Any], bits: int) -> NDArray[np.float32]:
+    """`quantize(matrix, bits).values()`, without the packing."""
+    return _decode(*_encode(matrix, bits), bits)
+
+
+def _groups(width: int) -> int:
+    return -(-width // GROUP_SIZE)
+
+
+def _assemble(codes: NDArray[Any], scales: NDArray[np.float32], bits: int) -> Quantized:
+    halves = (scales.view(np.uint32) >> 16).astype("<u2")
+    rows, width = codes.shape
+    return Quantized(rows, width, bits, halves.tobytes() + pack(codes.astype(np.uint8), bits))
+
+
+def _encode(matrix: NDArray[Any], bits: int) -> tuple[NDArray[Any], NDArray[np.float32]]:
+    if bits not in _GAUSSIAN_STEP:
+        raise ValueError(f"bits must be from {MIN_BITS} to {MAX_BITS}, not {bits}")
+    matrix = np.asarray(matrix, np.float32)
+    width, top = matrix.shape[1], (1 << bits) - 1
+    starts = np.arange(0, width, GROUP_SIZE)
+
+    def sums(values: NDArray[Any]) -> NDArray[Any]:
+        return np.add.reduceat(values, starts, axis=1)
+
+    def levels(scales: NDArray[Any]) -> NDArray[Any]:
+        steps = _spread(1 / np.maximum(scales, np.float32(1e-30)), width)
+        rounded: NDArray[Any] = np.clip(np.floor(matrix * steps) + 0.5, -top / 2, top / 2)
+        return rounded
+
+    energy = sums(matrix * matrix)
+    if not np.isfinite(energy).all():
+        raise ValueError("only finite values can be quantized")
+    # Covering the largest value suits outliers and many levels; clipping it suits few levels.
+    covering = np.maximum.reduceat(np.abs(matrix), starts, axis=1) / (top / 2)
+    sizes = np.diff(starts, append=width).astype(np.float32)
+    clipping = np.sqrt(energy / sizes) * _GAUSSIAN_STEP[bits]
+    scales, errors = [], []
+    for guess in (covering, clipping):
+        grid = levels(guess)
+        scales.append(sums(matrix * grid) / sums(grid * grid))  # least squares for that grid
+        errors.append(sums((matrix - grid * _spread(scales[-1], width)) ** 2))
+    best = np.where(errors[0] <= errors[1], *scales).astype(np.float32)
+    best = ((best.view(np.uint32) + 0x8000) & 0xFFFF0000).view(np.float32)  # nearest bfloat16
+    return levels(best) + top / 2, best
+
+
+def _decode(codes: NDArray[Any], scales: NDArray[np.float32], bits: int) -> NDArray[np.float32]:
+    values = codes.astype(np.float32)
+    values -= ((1 << bits) - 1) / 2
+    values *= _spread(scales, values.shape[1])
+    return values
+
+
+def _spread(per_group: NDArray[Any], width: int) -> NDArray[Any]:
+    return np.repeat(per_group, GROUP_SIZE, axis=1)[:, :width]
