@@ -1,0 +1,53 @@
+"""Learn new image classes on the device, one at a time, inside a byte budget."""
+
+from .errors import (
+    BadArgument,
+    BadExtractor,
+    BadImage,
+    BudgetExceeded,
+    Closed,
+    Conflict,
+    CorruptModel,
+    EdgeCLError,
+    ExtractorMismatch,
+    ModelExists,
+    ModelNotFound,
+    NewerFormat,
+    NoClasses,
+    ReadOnly,
+    StorageError,
+    UnknownLabel,
+    Unsupported,
+)
+from .extractors import Extractor
+from .learner import Learner
+from .lesson import Lesson
+from .prediction import Prediction
+from .report import MemoryReport
+from .teaching.teach import LessonResult
+
+__all__ = [
+    "BadArgument",
+    "BadExtractor",
+    "BadImage",
+    "BudgetExceeded",
+    "Closed",
+    "Conflict",
+    "CorruptModel",
+    "EdgeCLError",
+    "Extractor",
+    "ExtractorMismatch",
+    "Learner",
+    "Lesson",
+    "LessonResult",
+    "MemoryReport",
+    "ModelExists",
+    "ModelNotFound",
+    "NewerFormat",
+    "NoClasses",
+    "Prediction",
+    "ReadOnly",
+    "StorageError",
+    "UnknownLabel",
+    "Unsupported",
+]

@@ -1,0 +1,5 @@
+"""Frozen networks that turn images into feature vectors."""
+
+from .extractor import Extractor
+
+__all__ = ["Extractor"]

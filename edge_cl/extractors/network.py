@@ -1,0 +1,66 @@
+"""An ONNX file run by onnxruntime."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from ..arrays import Array
+from ..errors import BadExtractor
+
+RESAMPLE_KEY = "edge_cl.resample"
+_RESAMPLE = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
+
+
+class Network:
+    """Takes uint8 RGB pixels [n, height, width, 3] and gives features [n, dim]."""
+
+    def __init__(self, path: Path, threads: int) -> None:
+        self._path = path
+        self._session = _start_session(path, threads)
+        inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
+        metadata = self._session.get_modelmeta().custom_metadata_map
+        resample = metadata.get(RESAMPLE_KEY, "bilinear")
+        match [(i.type, i.shape) for i in inputs], [(o.type, o.shape) for o in outputs]:
+            case (
+                [("tensor(uint8)", [_, int(height), int(width), 3])],
+                [("tensor(float)", [_, int(dim)])],
+            ) if resample in _RESAMPLE:
+                self.size, self.dim = (width, height), dim
+            case found:
+                raise BadExtractor(
+                    f"{str(path)!r} is not an extractor. One takes uint8 pixels [n, height, width, "
+                    f"3], normalises them itself and gives float features [n, dim]; this file maps "
+                    f"{found[0]} to {found[1]} after {resample} resizing"
+                )
+        self.resample = _RESAMPLE[resample]
+        self._input = inputs[0].name
+
+    def __call__(self, pixels: Array) -> Array:
+        try:
+            features: Array = self._session.run(None, {self._input: pixels[None]})[0][0]
+        except Exception as error:  # onnxruntime's errors share no base class.
+            raise BadExtractor(f"{str(self._path)!r} failed to run: {error}") from error
+        return features
+
+
+def _start_session(path: Path, threads: int) -> Any:
+    # Imported late: vector models must work on boards that have no onnxruntime.
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise BadExtractor(f"an ONNX extractor needs onnxruntime: {error}") from error
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # no CPU used while idle
+    try:
+        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    except Exception as error:
+        raise BadExtractor(f"onnxruntime cannot load {str(path)!r}: {error}") from error
+
+
+# onnxruntime reads this once, when it is first imported by anyone in the process.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"

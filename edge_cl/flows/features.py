@@ -1,0 +1,36 @@
+"""From an extractor's output to the space in which the flows live."""
+
+import hashlib
+from functools import cache
+
+import numpy as np
+
+from ..arrays import Array
+
+MAX_NEGATIVE_ENERGY = 0.1
+
+
+def wants_root(features: Array) -> bool:
+    """A square root evens out rectified features, but only magnifies noise in signed ones."""
+    squares = np.square(features, dtype=np.float64)
+    return bool(squares[features < 0].sum() <= MAX_NEGATIVE_ENERGY * squares.sum())
+
+
+def prepare(features: Array, root: bool) -> Array:  # [..., d]
+    """Signed square root if `root`, then unit length, then a fixed rotation."""
+    x = features.astype(np.float64)
+    if root:
+        x = np.copysign(np.sqrt(np.abs(x)), x)
+    x /= np.maximum(np.linalg.norm(x, axis=-1, keepdims=True), 1e-300)
+    # Random signs and a Hartley transform spread a few large values over all coordinates,
+    # which saves about half a bit in everything that is quantized later.
+    spectrum = np.fft.fft(x * _signs(x.shape[-1]), norm="ortho")
+    rotated: Array = (spectrum.real - spectrum.imag).astype(np.float32)
+    return rotated
+
+
+@cache
+def _signs(dim: int) -> Array:
+    # From a hash, because NumPy's generators may change between releases.
+    stream = np.frombuffer(hashlib.shake_128(b"edge-cl").digest(dim), np.uint8)
+    return 1.0 - 2.0 * (stream & 1)

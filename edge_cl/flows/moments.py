@@ -1,0 +1,62 @@
+"""The mean and scatter of any number of vectors, in bounded memory."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import Array
+
+
+@dataclass(frozen=True)
+class Moments:
+    count: float
+    mean: Array  # [d]
+    rows: Array  # [k, d]; rowsᵀ·rows approximates the scatter around the mean
+    scatter: float  # its exact trace
+
+    @classmethod
+    def of(cls, x: Array, weights: Array | None = None) -> "Moments":  # [n, d], [n]
+        weights = np.ones(len(x), np.float32) if weights is None else weights.astype(np.float32)
+        count = float(weights.sum())
+        mean = (weights.astype(np.float64) @ x / (count or 1)).astype(np.float32)
+        rows = (x - mean) * np.sqrt(weights)[:, None]
+        return cls(count, mean, rows, float(np.square(rows).sum(dtype=np.float64)))
+
+    @property
+    def spread(self) -> float:
+        """The mean squared distance to the mean."""
+        return self.scatter / self.count
+
+    def merged(self, other: "Moments") -> "Moments":
+        if not self.count or not other.count:
+            return self if self.count else other
+        count = self.count + other.count
+        shift = other.mean - self.mean
+        between = shift * (self.count * other.count / count) ** 0.5
+        return Moments(
+            count,
+            self.mean + shift * (other.count / count),
+            np.vstack([self.rows, other.rows, between]),
+            self.scatter + other.scatter + float(between @ between),
+        )
+
+    def weighing(self, count: float) -> "Moments":
+        """The same mean and covariance with the weight of `count` vectors."""
+        ratio = count / self.count
+        return Moments(count, self.mean, self.rows * ratio**0.5, self.scatter * ratio)
+
+    def principal(self, rank: int) -> "Moments":
+        return replace(self, rows=principal_rows(self.rows, rank))
+
+
+def principal_rows(rows: Array, rank: int) -> Array:
+    """At most `rank` orthogonal rows, longest first, that keep the most of rowsᵀ·rows."""
+    count, dim = rows.shape
+    if not count or not rank:
+        return rows[:0]
+    # The Gram matrix of the shorter side has the same eigenvalues and costs less.
+    energy, vectors = np.linalg.eigh(rows @ rows.T if count <= dim else rows.T @ rows)
+    kept = np.flatnonzero(energy > max(energy[-1] * 1e-6, 1e-12))[::-1][:rank]
+    top = vectors[:, kept].T
+    principal: Array = top @ rows if count <= dim else top * np.sqrt(energy[kept])[:, None]
+    return principal

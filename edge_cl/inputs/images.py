@@ -1,0 +1,182 @@
+"""Any image to the upright 8-bit RGB pixels that an extractor takes."""
+
+import io
+import math
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from ..arrays import Array
+from ..errors import BadArgument, BadImage
+from .folders import image_files
+
+Encoded = str | os.PathLike[str] | bytes | bytearray | memoryview
+ImageLike = Encoded | Image.Image | Array | Sequence[float]
+Images = ImageLike | Iterable[ImageLike]
+ColorOrder = Literal["rgb", "bgr"]
+Region = tuple[float, float, float, float]  # left, top, right, bottom, as fractions of the frame
+
+WHOLE_FRAME: Region = (0.0, 0.0, 1.0, 1.0)
+MAX_PIXELS = 80_000_000
+ENCODED_TYPES = (str, os.PathLike, bytes, bytearray, memoryview)
+_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "AVIF")
+_CHANNELS = (1, 3, 4)
+
+
+@dataclass(frozen=True)
+class Framing:
+    """Which part of a frame counts, and the channel order of arrays."""
+
+    region: Region = WHOLE_FRAME
+    color_order: ColorOrder = "rgb"
+
+    def __post_init__(self) -> None:
+        if self.color_order not in ("rgb", "bgr"):
+            raise BadArgument(f'color_order is "rgb" or "bgr", not {self.color_order!r}')
+
+
+def clean_region(region: Sequence[float] | None) -> Region:
+    try:
+        left, top, right, bottom = map(float, WHOLE_FRAME if region is None else region)
+        if 0 <= left < right <= 1 and 0 <= top < bottom <= 1:
+            return left, top, right, bottom
+    except (TypeError, ValueError):
+        pass
+    raise BadArgument(
+        "a region is (left, top, right, bottom) as fractions of the frame from 0 to 1, "
+        f"such as (0.25, 0, 0.75, 1), not {region!r}"
+    )
+
+
+def each_image(images: Any) -> Iterable[Any]:
+    """The images of a folder, a batch or any iterable; one image alone is one image."""
+    if isinstance(images, str | os.PathLike) and Path(images).is_dir():
+        return image_files(Path(images))
+    if isinstance(images, (*ENCODED_TYPES, Image.Image)) or not isinstance(images, Iterable):
+        return [images]
+    shape = tuple(getattr(images, "shape", ()))
+    if len(shape) == 2 or (len(shape) == 3 and shape[2] in _CHANNELS):
+        return [images]
+    if len(shape) == 3 and shape[0] == 3:
+        raise BadImage(
+            f"an array of shape {shape} could be one channels-first image or three grey ones: "
+            "pass [array] for one image, or list(array) for three"
+        )
+    return images
+
+
+def to_pixels(
+    image: Any, size: tuple[int, int], resample: Image.Resampling, framing: Framing
+) -> Array:
+    """uint8 [height, width, 3] for a `size` of (width, height)."""
+    if not isinstance(image, (*ENCODED_TYPES, Image.Image)):
+        return _resize(_from_array(image, framing.color_order), size, resample, framing.region)
+    try:
+        if isinstance(image, Image.Image):
+            _check_size(*image.size)
+            return _resize(ImageOps.exif_transpose(image), size, resample, framing.region)
+        source = os.fspath(image) if isinstance(image, str | os.PathLike) else io.BytesIO(image)
+        with Image.open(source, formats=_FORMATS) as opened:
+            _check_size(*opened.size)
+            # A JPEG can decode straight to a fraction of its size. It is not yet upright here.
+            left, top, right, bottom = framing.region
+            side = math.ceil(max(size[0] / (right - left), size[1] / (bottom - top)))
+            opened.draft(None, (side, side))
+            ImageOps.exif_transpose(opened, in_place=True)
+            return _resize(opened, size, resample, framing.region)
+    except UnidentifiedImageError as error:
+        raise BadImage(
+            f"cannot read {_name(image)}: it is damaged, or none of {', '.join(_FORMATS)}"
+        ) from error
+    except Exception as error:  # Pillow's decoders raise many types on damaged data.
+        reason = getattr(error, "strerror", None) or error
+        raise BadImage(f"cannot read {_name(image)}: {reason}") from error
+
+
+def _name(image: Any) -> str:
+    return repr(os.fspath(image)) if isinstance(image, str | os.PathLike) else "the image"
+
+
+def _check_size(width: int, height: int) -> None:
+    if not 0 < width * height <= MAX_PIXELS:
+        raise BadImage(f"it has {width}x{height} pixels; an image has from 1 to {MAX_PIXELS:,}")
+
+
+def _resize(
+    image: Image.Image, size: tuple[int, int], resample: Image.Resampling, region: Region
+) -> Array:
+    if image.mode.startswith("I") or image.mode == "F":  # convert() would clip these to white
+        deep = np.asarray(image)
+        if image.mode == "I" and deep.min() >= 0 and deep.max() <= 0xFFFF:
+            deep = deep.astype(np.uint16)
+        image = Image.fromarray(_to_uint8(deep))
+    if image.has_transparency_data:
+        image = _on_white(image.convert("RGBA"))
+    if image.mode not in ("RGB", "L"):
+        image = image.convert("RGB")
+    left, top, right, bottom = region
+    box = (left * image.width, top * image.height, right * image.width, bottom * image.height)
+    # reducing_gap averages whole blocks first, which is far cheaper than a wide filter.
+    image = image.resize(size, resample, box, reducing_gap=1.0)
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _on_white(rgba: Image.Image) -> Image.Image:
+    # Cameras that pad pixels to four bytes leave the fourth at zero.
+    if rgba.getbbox(alpha_only=True) is None:
+        return rgba
+    return Image.alpha_composite(Image.new("RGBA", rgba.size, "white"), rgba)
+
+
+def _from_array(image: Any, color_order: ColorOrder) -> Image.Image:
+    array = numeric_array(image, "an image is a path, encoded bytes, a Pillow image or an array")
+    if array.ndim == 4 and len(array) == 1:
+        array = array[0]
+    if array.ndim == 2:
+        array = array[..., None]
+    if array.ndim == 3 and array.shape[2] not in _CHANNELS and len(array) in _CHANNELS:
+        array = array.transpose(1, 2, 0)
+    if array.ndim != 3 or array.shape[2] not in _CHANNELS:
+        raise BadImage(
+            f"an array of shape {np.shape(image)} is not one image: pass [height, width] or "
+            "[height, width, 3 or 4]; a batch goes to predict_many, a JPEG buffer as bytes"
+        )
+    height, width, channels = array.shape
+    _check_size(width, height)
+    mode = {1: "L", 3: "RGB", 4: "RGBA"}[channels]
+    layout = mode.replace("RGB", color_order.upper())
+    return Image.frombytes(
+        mode, (width, height), np.ascontiguousarray(_to_uint8(array)), "raw", layout
+    )
+
+
+def numeric_array(value: Any, expected: str) -> Array:
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind in "buif":
+            return array
+    except (TypeError, ValueError):
+        pass
+    raise BadImage(f"{expected}, not {type(value).__name__}")
+
+
+def _to_uint8(array: Array) -> Array:
+    if array.dtype == np.uint8:
+        return array
+    if array.dtype.kind == "u" and array.itemsize == 2:
+        return (array >> 8).astype(np.uint8)
+    low, high = float(array.min()), float(array.max())
+    if array.dtype.kind in "bf" and low >= 0 and high <= 1:
+        scaled: Array = np.rint(array * np.float32(255))
+        return scaled.astype(np.uint8)
+    if low >= 0 and high <= 255 and not (array % 1).any():
+        return array.astype(np.uint8)
+    raise BadImage(
+        f"{array.dtype} pixels from {low:g} to {high:g} have no known range: "
+        "pass uint8, uint16, or floats from 0 to 1"
+    )

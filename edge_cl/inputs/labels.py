@@ -1,0 +1,32 @@
+"""Class labels."""
+
+import unicodedata
+
+from ..errors import BadArgument
+
+MAX_LABEL_BYTES = 64
+
+# Line breaks, escape codes and direction overrides would let a label rewrite a terminal or a log.
+_FORBIDDEN_CATEGORIES = {"Cc", "Cs", "Zl", "Zp"}
+_FORBIDDEN_DIRECTIONS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+
+
+def clean_label(label: object) -> str:
+    """The label in composed Unicode, so that "é" is one label however it was typed."""
+    if not isinstance(label, str):
+        raise BadArgument(f"a label is a string, not {type(label).__name__}: {label!r:.80}")
+    text = unicodedata.normalize("NFC", str(label))
+    if (size := len(text.encode(errors="replace"))) > MAX_LABEL_BYTES:
+        raise BadArgument(
+            f"the label {text[:MAX_LABEL_BYTES]!r}... takes {size} bytes of UTF-8; "
+            f"the limit is {MAX_LABEL_BYTES}"
+        )
+    if not text.strip():
+        raise BadArgument("a label cannot be blank")
+    for character in text:
+        if (
+            unicodedata.category(character) in _FORBIDDEN_CATEGORIES
+            or unicodedata.bidirectional(character) in _FORBIDDEN_DIRECTIONS
+        ):
+            raise BadArgument(f"the label {text!r} holds {character!r}, which is not printable")
+    return text

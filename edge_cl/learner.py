@@ -1,0 +1,193 @@
+"""The runtime's front door."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Self
+
+from .errors import BadArgument, NoClasses
+from .extractors import Extractor
+from .inputs.images import WHOLE_FRAME, ColorOrder, Framing, ImageLike, Images, Region, clean_region
+from .inputs.labels import clean_label
+from .inputs.numbers import share
+from .lesson import Lesson, Progress
+from .methods import head_of, new_model
+from .model.file_format import encode
+from .prediction import Prediction, Predictor
+from .report import MemoryReport
+from .storage import companion, model_file
+from .storage.durable import writing
+from .storage.store import Store
+from .teaching.teach import IfExists, LessonResult, Request
+
+PathLike = str | os.PathLike[str]
+DEFAULT_BUDGET = "1MiB"
+DEFAULT_MAX_CLASSES = 100
+DEFAULT_ACCEPT_RATE = 0.97
+
+
+class Learner:
+    """Learns image classes one at a time and recognises them. Use `create` or `open`."""
+
+    def __init__(
+        self, store: Store, extractor: Extractor, color_order: ColorOrder, accept_rate: float
+    ) -> None:
+        self.extractor = extractor
+        self._store = store
+        self._framing = Framing(store.head.model.region, color_order)
+        self._accept_rate = share(accept_rate, "accept_rate")
+        self._predictor: Predictor | None = None
+
+    @classmethod
+    def create(
+        cls,
+        path: PathLike | None,
+        extractor: Extractor | PathLike,
+        *,
+        budget: int | str = DEFAULT_BUDGET,
+        max_classes: int = DEFAULT_MAX_CLASSES,
+        method: str = "residual",
+        region: Sequence[float] | None = None,
+        copy_extractor: bool = True,
+        color_order: ColorOrder = "rgb",
+        threads: int | None = None,
+        accept_rate: float = DEFAULT_ACCEPT_RATE,
+    ) -> Self:
+        """A new, empty model whose file never grows past `budget`.
+
+        `path=None` keeps it in memory. An existing file is never overwritten. `region` crops
+        every image to (left, top, right, bottom), as fractions of the frame.
+        """
+        extractor = _as_extractor(extractor, threads)
+        region = clean_region(region)
+        if region != WHOLE_FRAME and not extractor.takes_images:
+            raise BadArgument("a region crops images, and this extractor takes feature vectors")
+        model = new_model(method, extractor, region, budget, max_classes)
+        file = None if path is None else Path(path).absolute()
+        learner = cls(Store(head_of(model), file), extractor, color_order, accept_rate)
+        if file is not None:
+            learner.save_copy(file, copy_extractor=copy_extractor)
+        return learner
+
+    @classmethod
+    def open(
+        cls,
+        path: PathLike,
+        extractor: Extractor | PathLike | None = None,
+        *,
+        read_only: bool = False,
+        color_order: ColorOrder = "rgb",
+        threads: int | None = None,
+        accept_rate: float = DEFAULT_ACCEPT_RATE,
+    ) -> Self:
+        """A saved model. Its extractor is found in the same folder unless one is given."""
+        file = Path(path).absolute()
+        head = model_file.load(file)
+        if extractor is None:
+            extractor = companion.extractor_for(head.model, file, threads)
+        extractor = _as_extractor(extractor, threads)
+        companion.check_match(head.model, extractor)
+        return cls(Store(head, file, read_only), extractor, color_order, accept_rate)
+
+    @property
+    def labels(self) -> list[str]:
+        """In the order in which they were first learned."""
+        return self._store.head.model.labels
+
+    @property
+    def class_ids(self) -> dict[str, int]:
+        return {record.label: record.id for record in self._store.head.model.classes}
+
+    @property
+    def region(self) -> Region:
+        return self._framing.region
+
+    def learn_class(
+        self,
+        images: Images,
+        label: str | None = None,
+        *,
+        class_id: int | None = None,
+        if_exists: IfExists = "add",
+        steps: int | None = None,
+        progress: Progress | None = None,
+    ) -> LessonResult:
+        """Learn a class from a folder or any iterable of images. It is on disk on return.
+
+        `progress` is called with the number of images read; raise in it to cancel.
+        """
+        with self.lesson(label, class_id=class_id, if_exists=if_exists, steps=steps) as lesson:
+            lesson.extend(images, progress)
+            return lesson.commit()
+
+    def lesson(
+        self,
+        label: str | None = None,
+        *,
+        class_id: int | None = None,
+        if_exists: IfExists = "add",
+        steps: int | None = None,
+    ) -> Lesson:
+        """`learn_class`, frame by frame."""
+        request = Request.checked(label, class_id, if_exists, steps)
+        return Lesson(self._store, self.extractor, self._framing, request)
+
+    def predict(self, image: ImageLike, among: Iterable[str] | None = None) -> Prediction:
+        """Recognise one image. `among` restricts the candidates to these labels."""
+        predictor = self._predictor_for(among)
+        return predictor(self.extractor.embed_one(image, self._framing).features)
+
+    def predict_many(self, images: Images, among: Iterable[str] | None = None) -> list[Prediction]:
+        """`predict` for each image of a folder or an iterable, in order."""
+        predictor = self._predictor_for(among)
+        stream = self.extractor.stream(self.extractor.each(images), self._framing)
+        return [predictor(embedded.features) for embedded in stream]
+
+    def memory_report(self) -> MemoryReport:
+        return MemoryReport.of(self._store.head, self.extractor)
+
+    def save_copy(self, path: PathLike, *, copy_extractor: bool = True) -> None:
+        """Write the model to a new file, with the extractor beside it."""
+        file = Path(path).resolve()
+        with writing(file) as folder:
+            model_file.refuse_to_overwrite(file)
+            if copy_extractor:
+                companion.copy_beside(folder, file, self.extractor)
+            folder.write(file, encode(self._store.head.model))
+
+    def close(self) -> None:
+        """Every change is already saved; this only ends the learner's use."""
+        self._store.close()
+        self._predictor = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _predictor_for(self, among: Iterable[str] | None) -> Predictor:
+        self._store.check_open()
+        head = self._store.head
+        if not head.model.classes:
+            raise NoClasses("the model has no classes yet; teach it one first")
+        if among is not None:
+            wanted = [among] if isinstance(among, str) else among
+            labels = dict.fromkeys(head.model.get(clean_label(label)).label for label in wanted)
+            if not labels:
+                raise BadArgument("among names no class")
+            return Predictor(head, list(labels), self._accept_rate)
+        predictor = self._predictor
+        if predictor is None or predictor.head is not head:
+            predictor = self._predictor = Predictor(head, None, self._accept_rate)
+        return predictor
+
+
+def _as_extractor(extractor: Extractor | PathLike, threads: int | None) -> Extractor:
+    if isinstance(extractor, str | os.PathLike):
+        return Extractor.load(extractor, threads=threads)
+    if not isinstance(extractor, Extractor):
+        raise BadArgument(f"expected an Extractor or the path of an ONNX file, not {extractor!r}")
+    if extractor.path and threads not in (None, extractor.threads):
+        return Extractor.load(extractor.path, threads=threads)
+    return extractor

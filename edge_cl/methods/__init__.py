@@ -1,0 +1,37 @@
+"""The learning methods. They differ in the flow alone."""
+
+from ..errors import BadArgument
+from ..extractors import Extractor
+from ..inputs.images import Region
+from ..inputs.numbers import whole_number
+from ..inputs.sizes import parse_size
+from ..model.accounting import choose_plan
+from ..model.state import MAX_BUDGET_BYTES, MAX_CLASSES, Model, Plan
+from .head import Head
+from .residual import ResidualHead
+
+METHODS: dict[str, type[Head]] = {"residual": ResidualHead}
+
+
+def head_of(model: Model) -> Head:
+    return METHODS[model.method](model)
+
+
+def plan_for(method: str, dim: int, budget: int | str, max_classes: int) -> tuple[int, int, Plan]:
+    """The checked budget in bytes and class count, and the plan for them."""
+    if method not in METHODS:
+        raise BadArgument(f"method is one of {', '.join(METHODS)}, not {method!r}")
+    budget_bytes = whole_number(parse_size(budget), "the budget in bytes", 0, MAX_BUDGET_BYTES)
+    max_classes = whole_number(max_classes, "max_classes", 1, MAX_CLASSES)
+    return (
+        budget_bytes,
+        max_classes,
+        choose_plan(METHODS[method].sizing, dim, max_classes, budget_bytes),
+    )
+
+
+def new_model(
+    method: str, extractor: Extractor, region: Region, budget: int | str, max_classes: int
+) -> Model:
+    sizes = plan_for(method, extractor.dim, budget, max_classes)
+    return Model(method, extractor.dim, extractor.identity, extractor.takes_images, region, *sizes)

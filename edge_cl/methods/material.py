@@ -1,0 +1,51 @@
+"""What a method is given to learn from."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..flows.moments import Moments
+
+FOLDS = 4
+
+
+class Fold(NamedTuple):
+    held: Array  # [len(sample)] bool
+    training: Moments  # everything else
+
+
+@dataclass(frozen=True)
+class Material:
+    """A lesson's prepared features: a bounded sample as they are, the rest as moments."""
+
+    images: int
+    sample: Array  # [n, d]
+    varied: Array  # [n] bool: an altered copy of an image, not an image
+    origin: Array  # [n] the number of the image that a row comes from
+    rest: Moments
+
+    @property
+    def vectors(self) -> float:
+        return len(self.sample) + self.rest.count
+
+    def moments(self) -> Moments:
+        """Altered copies shape the moments but add no weight: they are not new evidence."""
+        return self.rest.merged(Moments.of(self.sample)).weighing(self.images)
+
+    def folds(self) -> Iterator[Fold]:
+        if self.rest.count >= FOLDS * len(self.sample):
+            yield Fold(np.ones(len(self.sample), bool), self.rest)
+            return
+        if self.images > 1:
+            # Runs of images, because neighbouring frames of a camera give each other away.
+            groups = self.origin * min(FOLDS, self.images) // self.images
+        else:
+            groups = np.where(self.varied, np.arange(len(self.sample)) % FOLDS, -1)
+        for group in np.unique(groups[groups >= 0]):
+            held = groups == group
+            training = self.rest.merged(Moments.of(self.sample[~held]))
+            images = self.images - np.count_nonzero(held & ~self.varied)
+            yield Fold(held, training.weighing(images))

@@ -1,0 +1,108 @@
+"""The layer that all classes share: it whitens their pooled within-class covariance."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ...arrays import Array
+from ...flows.affine import AffineLayer
+from ...flows.moments import Moments, principal_rows
+from ...model.state import Plan, Weights
+from ...quantization import MAX_BITS, Quantized, quantize
+from .density import MAX_SPREAD, MIN_SPREAD
+
+# Rounding again at every lesson adds up, so the layer is kept finer than planned while it moves.
+MOVING_BITS = 7
+MIN_SHRINKAGE = 0.1
+SHRINKAGE = 2.0
+
+
+@dataclass(frozen=True)
+class Shared:
+    dim: int
+    factor: Quantized  # [M, d]; factorᵀ·factor is the top of the covariance
+    centre: Quantized | None = None  # [1, d]; once it is set the layer has settled for good
+    spread: float = 0.0  # the covariance's trace
+    freedom: float = 0.0  # its degrees of freedom
+    classes: float = 0.0  # how many went into it, forgotten ones included
+
+    @classmethod
+    def read(cls, weights: Weights, dim: int) -> "Shared":
+        if not weights.matrices:
+            return cls(dim, quantize(np.zeros((0, dim)), MAX_BITS))
+        factor, *centre = weights.matrices
+        return cls(dim, factor, centre[0] if centre else None, *weights.numbers)
+
+    @staticmethod
+    def is_valid(weights: Weights, dim: int, plan: Plan) -> bool:
+        match weights:
+            case Weights((), ()):
+                return True
+            case Weights((factor, *centre), (spread, freedom, classes)):
+                return (
+                    fits(factor, plan.shared_rank, dim)
+                    and len(centre) <= 1
+                    and all(row.rows == 1 and fits(row, 1, dim) for row in centre)
+                    and not (centre and factor.bits > plan.shared_bits)
+                    and 0 <= spread <= MAX_SPREAD
+                    and min(freedom, classes) >= 0
+                )
+        return False
+
+    def weights(self) -> Weights:
+        matrices = (self.factor,) if self.centre is None else (self.factor, self.centre)
+        return Weights(matrices, (self.spread, self.freedom, self.classes))
+
+    @property
+    def settled(self) -> bool:
+        return self.centre is not None
+
+    @cached_property
+    def layer(self) -> AffineLayer:
+        factor = self.factor.values()
+        spread = max(self.spread, MIN_SPREAD)
+        left_out = max(spread - float(np.square(factor).sum()), 0.0)
+        shrinkage = max(MIN_SHRINKAGE, SHRINKAGE * math.sqrt(self.dim / max(self.freedom, 1.0)))
+        return AffineLayer.whitening(factor, (left_out + shrinkage * spread) / self.dim)
+
+    @cached_property
+    def white_spread(self) -> float:
+        """The within-class spread, as it comes out of the layer."""
+        kept = np.square(self.layer.basis).sum(axis=1)
+        left_out = max(self.spread - float(kept.sum()), 0.0)
+        return (float((kept / self.layer.stretch**2).sum()) + left_out) / self.layer.sigma**2
+
+    @cached_property
+    def origin(self) -> Array:
+        """What packed means are measured from."""
+        assert self.centre is not None
+        origin: Array = self.centre.values()[0]
+        return origin
+
+    def pooled(self, moments: Moments, freedom: float, plan: Plan) -> "Shared":
+        """With the scatter of one more lesson."""
+        if not freedom:
+            return self
+        total = self.freedom + freedom
+        old = self.factor.values() * math.sqrt(self.freedom / total)
+        rows = principal_rows(np.vstack([old, moments.rows / math.sqrt(total)]), plan.shared_rank)
+        return replace(
+            self,
+            factor=quantize(rows, max(MOVING_BITS, plan.shared_bits)),
+            spread=(self.spread * self.freedom + moments.scatter) / total,
+            freedom=total,
+        )
+
+    def settle(self, means: Array, plan: Plan) -> "Shared":
+        """Round to the planned size, and fix the frame in which classes will be packed."""
+        factor = self.factor.first_rows(plan.shared_rank)
+        if factor.bits > plan.shared_bits:
+            factor = quantize(factor.values(), plan.shared_bits)
+        centre = quantize(means.mean(axis=0, keepdims=True), MAX_BITS)
+        return replace(self, factor=factor, centre=centre)
+
+
+def fits(matrix: Quantized, rows: int, dim: int) -> bool:
+    return matrix.rows <= rows and matrix.width == dim

@@ -1,0 +1,109 @@
+"""A model as an immutable value: a change makes a new one, so readers never see half of it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import UnknownLabel
+from ..inputs.images import Region
+from ..quantization import Quantized
+
+RECENT_LESSONS = 16
+SHARPNESS_STEPS = 24
+MAX_CLASSES = 65_535
+MAX_ID = 2**32 - 2
+MAX_BUDGET_BYTES = 2**30
+
+
+def as_stored(numbers: Iterable[float]) -> tuple[float, ...]:
+    """Rounded as the file rounds them, so that a reopened model answers exactly as before."""
+    return tuple(float(np.float32(number)) for number in numbers)
+
+
+class Plan(NamedTuple):
+    """The ranks and bit widths at which `max_classes` classes fit the budget."""
+
+    shared_rank: int
+    shared_bits: int
+    class_rank: int
+    class_bits: int
+    mean_bits: int
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Parameters whose meaning is the method's business."""
+
+    matrices: tuple[Quantized, ...] = ()
+    numbers: tuple[float, ...] = ()
+    flags: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "numbers", as_stored(self.numbers))
+
+
+@dataclass(frozen=True)
+class Reach:
+    """How far unseen images of a class lie from it: the distribution of the log distance."""
+
+    middle: float = 0.0
+    deviation: float = 1.0
+
+    def __post_init__(self) -> None:
+        for name in ("middle", "deviation"):
+            object.__setattr__(self, name, float(np.float16(getattr(self, name))))
+
+
+@dataclass(frozen=True)
+class ClassRecord:
+    id: int
+    label: str
+    images: int = 0
+    last_lesson: int = 0  # a digest
+    reach: Reach = Reach()
+    weights: Weights = Weights()
+
+
+@dataclass(frozen=True)
+class Model:
+    method: str
+    dim: int
+    extractor_identity: str
+    takes_images: bool
+    region: Region
+    budget_bytes: int
+    max_classes: int
+    plan: Plan
+    revision: int = 0
+    next_id: int = 0
+    root: bool = True  # whether features get a square root; the first lesson decides
+    recent_lessons: tuple[tuple[int, int], ...] = ()  # class id and digest, oldest first
+    calibration: tuple[float, ...] = (0.0,) * SHARPNESS_STEPS
+    shared: Weights = Weights()
+    classes: tuple[ClassRecord, ...] = ()
+
+    @property
+    def source(self) -> tuple[object, ...]:
+        """Models can exchange lessons or classes only if this is the same."""
+        return self.method, self.extractor_identity, self.dim, self.region
+
+    @property
+    def labels(self) -> list[str]:
+        return [record.label for record in self.classes]
+
+    def find(self, label: str) -> ClassRecord | None:
+        return next((record for record in self.classes if record.label == label), None)
+
+    def get(self, label: str) -> ClassRecord:
+        if (record := self.find(label)) is None:
+            known = ", ".join(map(repr, self.labels[:20])) + ", ..." * (len(self.classes) > 20)
+            raise UnknownLabel(f"no class is labelled {label!r}; the model has {known or 'none'}")
+        return record
+
+    def with_class(self, record: ClassRecord) -> "Model":
+        """Put a record in the place of the one with its id, or at the end."""
+        classes = {old.id: old for old in self.classes} | {record.id: record}
+        next_id = max(self.next_id, record.id + 1)
+        return replace(self, classes=tuple(classes.values()), next_id=next_id)

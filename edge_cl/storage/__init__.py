@@ -1,0 +1,1 @@
+"""Keeping a model and its extractor on disk, whole through power cuts."""

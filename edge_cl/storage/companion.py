@@ -1,0 +1,53 @@
+"""The extractor's file, beside the model's."""
+
+from pathlib import Path
+
+from ..errors import BadExtractor, ExtractorMismatch
+from ..extractors.extractor import Extractor, file_identity
+from ..model.state import Model
+from .durable import Folder
+
+
+def find_beside(model_path: Path, identity: str) -> Path | None:
+    """An ONNX file of that identity, whatever its name."""
+    folders = dict.fromkeys([model_path.parent, model_path.resolve().parent])
+    files = [file for folder in folders for file in sorted(folder.glob("*.[oO][nN][nN][xX]"))]
+    for file in sorted(files, key=lambda file: file.name != _name(identity)):
+        try:
+            if file_identity(file).hex() == identity:
+                return file
+        except BadExtractor:
+            continue
+    return None
+
+
+def copy_beside(folder: Folder, model_path: Path, extractor: Extractor) -> None:
+    if extractor.path is None or find_beside(model_path, extractor.identity):
+        return
+    if file_identity(extractor.path).hex() != extractor.identity:
+        raise ExtractorMismatch(f"{str(extractor.path)!r} has changed since it was loaded")
+    folder.write(model_path.with_name(_name(extractor.identity)), extractor.path.read_bytes())
+
+
+def extractor_for(model: Model, path: Path, threads: int | None) -> Extractor:
+    identity = model.extractor_identity
+    if not model.takes_images:
+        return Extractor(bytes.fromhex(identity), model.dim)
+    if (file := find_beside(path, identity)) is None:
+        raise ExtractorMismatch(
+            f"{str(path)!r} was taught with the extractor {identity[:8]}, and no ONNX file in its "
+            f"folder is that one, whole; copy {_name(identity)} there, or name the extractor's file"
+        )
+    return Extractor.load(file, threads=threads)
+
+
+def check_match(model: Model, extractor: Extractor) -> None:
+    if (extractor.identity, extractor.dim) != (model.extractor_identity, model.dim):
+        raise ExtractorMismatch(
+            f"the model was taught with the extractor {model.extractor_identity[:8]} "
+            f"({model.dim} features), and this is another one: {extractor}"
+        )
+
+
+def _name(identity: str) -> str:
+    return f"extractor-{identity[:8]}.onnx"

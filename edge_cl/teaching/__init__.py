@@ -1,0 +1,1 @@
+"""From a lesson's features to a changed model, the same for every method."""

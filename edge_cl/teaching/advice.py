@@ -1,0 +1,33 @@
+"""Saying when a lesson is poor."""
+
+import numpy as np
+
+from ..arrays import Array
+from ..methods.head import HeldOut
+
+FEW_IMAGES = 5
+DUPLICATE_DISTANCE = 0.02  # squared, between unit vectors
+CONFUSED_SHARE = 0.25
+
+
+def about_images(images: int, sample: Array) -> list[str]:
+    """`sample` holds prepared features of some of the images."""
+    warnings = []
+    if images < FEW_IMAGES:
+        warnings.append(f"only {images} of at least {FEW_IMAGES} images; 20 varied ones are better")
+    if len(sample) > 1:
+        distances = 2 - 2 * sample @ sample.T
+        if np.median(distances[np.triu_indices(len(sample), 1)]) < DUPLICATE_DISTANCE:
+            warnings.append("the images are near-duplicates; vary the pose, distance and light")
+    return warnings
+
+
+def about_rivals(held_out: HeldOut, rival_labels: list[str]) -> list[str]:
+    if not held_out.rivals.size:
+        return []
+    lost = held_out.rivals.min(axis=1) < held_out.own
+    shares = np.bincount(held_out.rivals.argmin(axis=1)[lost]) / len(lost)
+    return [
+        f"looks like {rival_labels[rival]!r}: {shares[rival]:.0%} of held-out images went to it"
+        for rival in np.flatnonzero(shares >= CONFUSED_SHARE)
+    ]

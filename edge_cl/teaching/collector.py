@@ -1,0 +1,89 @@
+"""Gathering a lesson in bounded memory, however many images it has."""
+
+import hashlib
+import random
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from ..arrays import Array
+from ..extractors.extractor import Embedded
+from ..flows.features import prepare, wants_root
+from ..flows.moments import Moments
+from ..methods.material import Material
+
+BLOCK = 512  # vectors gathered before they are folded into the sketch
+SKETCH_RANK = 192
+FRAMES_KEPT = 8
+
+T = TypeVar("T")
+
+
+class Reservoir(Generic[T]):
+    """An even sample of a stream."""
+
+    def __init__(self, size: int) -> None:
+        self.items: list[T] = []
+        self._size, self._seen = size, 0
+        self._random = random.Random(0)
+
+    def offer(self, item: T) -> T | None:
+        """Returns whichever item is left out."""
+        self._seen += 1
+        if len(self.items) < self._size:
+            self.items.append(item)
+            return None
+        slot = int(self._random.random() * self._seen)
+        if slot < self._size:
+            self.items[slot], item = item, self.items[slot]
+        return item
+
+
+class Collector:
+    def __init__(self, dim: int, sample_size: int, root: bool | None) -> None:
+        self.images = 0
+        self.root = root  # None until the first vectors have decided it
+        self.frames = Reservoir[tuple[int, Array]](FRAMES_KEPT)
+        self._sample = Reservoir[tuple[int, Array]](sample_size)
+        self._block: list[Array] = []
+        self._rest = Moments.of(np.zeros((0, dim), np.float32))
+        self._digest = 0
+
+    @property
+    def digest(self) -> int:
+        """Of the images, in any order."""
+        return self._digest % 2**32
+
+    def add(self, embedded: Embedded) -> None:
+        source, features = embedded
+        self._digest += int.from_bytes(hashlib.sha256(source.data).digest()[:4], "little")
+        if source.ndim > 1:
+            self.frames.offer((self.images, source))
+        if left_out := self._sample.offer((self.images, features)):
+            self._block.append(left_out[1])
+        self.images += 1
+        if len(self._block) >= BLOCK:
+            self._rest, self._block = self._with_block().principal(SKETCH_RANK), []
+
+    def preview(self) -> Array:
+        """Prepared features of the sample so far."""
+        features = [features for _, features in self._sample.items]
+        return prepare(np.array(features).reshape(-1, len(self._rest.mean)), self.root is not False)
+
+    def material(self, variations: list[tuple[int, Array]]) -> Material:
+        """`variations` are features of altered frames, each with the number of its frame."""
+        origin, features = zip(*self._sample.items, *variations, strict=True)
+        varied = np.arange(len(origin)) >= len(self._sample.items)
+        sample = self._prepare(np.stack(features))
+        rest = self._with_block().principal(SKETCH_RANK)
+        return Material(self.images, sample, varied, np.array(origin), rest)
+
+    def _with_block(self) -> Moments:
+        if not self._block:
+            return self._rest
+        return self._rest.merged(Moments.of(self._prepare(np.stack(self._block))))
+
+    def _prepare(self, features: Array) -> Array:
+        if self.root is None:
+            self.root = wants_root(features)
+        return prepare(features, self.root)

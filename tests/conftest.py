@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+import pytest
+from helpers import tiny_onnx
+from hypothesis import settings
+
+from edge_cl import Extractor
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail if any test is skipped")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("--no-skips") and reporter.stats.get("skipped"):
+        reporter.write_line("\nerror: tests were skipped under --no-skips")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not (folder := os.environ.get("EDGE_CL_DATA")):
+        pytest.skip("EDGE_CL_DATA is not set; see docs/accuracy.md")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """A small random network: enough to tell colours and layouts apart."""
+    path = tmp_path_factory.mktemp("extractor") / "tiny.onnx"
+    path.write_bytes(tiny_onnx().SerializeToString())
+    return Extractor.load(path)
+
+
+@pytest.fixture(scope="session")
+def accurate():
+    from edge_cl.export import default_extractor
+
+    return default_extractor("accurate")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.ecl"
