@@ -1,0 +1,88 @@
+"""The ready-made extractors. A released preset never changes."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from ..errors import BadArgument, BadExtractor
+from ..extractors.extractor import Extractor, file_identity
+from ..extractors.network import RESAMPLE_KEY
+from ..storage.durable import writing
+
+REPOSITORY = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
+REVISION = "331fb803779522b685cf942e15f914fb6741c1eb"
+WEIGHTS_SHA256 = "7a7102ec18f62bbfb555b6fe829bbb5af749516b84174926c29ffdfdfc03aec4"
+
+DEFAULT_PRESET = "accurate"
+IDENTITIES = {"accurate": "2ee006035ae6841d150d8e468f2fe95b"}
+
+
+def default_extractor(preset: str | None = None) -> Extractor:
+    """A ready-made extractor. The first call downloads 15 MB; later ones read the cache."""
+    preset = DEFAULT_PRESET if preset is None else preset
+    if preset not in IDENTITIES:
+        raise BadArgument(f"the presets are {', '.join(IDENTITIES)}, not {preset!r}")
+    path = cache_folder() / f"{preset}.onnx"
+    if extractor := _load_if_intact(path, preset):
+        return extractor
+    try:
+        data = _build(path)
+    except ImportError as error:
+        raise BadExtractor(
+            f"building the extractor needs the [export] extra ({error}). {_by_hand(path)}"
+        ) from error
+    with writing(path, make_folder=True) as folder:
+        folder.write(path, data)
+    if extractor := _load_if_intact(path, preset):
+        return extractor
+    raise BadExtractor(f"{str(path)!r} did not build to its published identity. {_by_hand(path)}")
+
+
+def cache_folder() -> Path:
+    base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("EDGE_CL_CACHE") or base / "edge-cl")
+
+
+def _load_if_intact(path: Path, preset: str) -> Extractor | None:
+    try:
+        intact = file_identity(path).hex() == IDENTITIES[preset]
+    except BadExtractor:
+        return None
+    return Extractor.load(path) if intact else None
+
+
+def _build(path: Path) -> bytes:
+    import onnx
+    from safetensors.numpy import load
+
+    from .mobilenet import build_mobilenet
+
+    model = build_mobilenet(load(_download_weights(path)), side=224)
+    onnx.helper.set_model_props(model, {RESAMPLE_KEY: "bicubic"})
+    model.doc_string = f"Weights: https://huggingface.co/{REPOSITORY}, Apache-2.0."
+    return bytes(model.SerializeToString())
+
+
+def _download_weights(path: Path) -> bytes:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        file = Path(hf_hub_download(REPOSITORY, "model.safetensors", revision=REVISION))
+        data = file.read_bytes()
+    except Exception as error:  # The hub client passes on the errors of whatever it is built on.
+        raise BadExtractor(
+            f"cannot download {REPOSITORY} from huggingface.co ({type(error).__name__}). "
+            f"{_by_hand(path)}"
+        ) from error
+    if hashlib.sha256(data).hexdigest() != WEIGHTS_SHA256:
+        raise BadExtractor(
+            f"{str(file.resolve())!r} has the wrong checksum; delete it and try again"
+        )
+    return data
+
+
+def _by_hand(path: Path) -> str:
+    return (
+        f"On a machine with the internet, run `edge-cl export {path.stem} -o {path.name}`, "
+        f"then copy that file to {path} or pass it as the extractor (--extractor)."
+    )

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from skimage import data as photos
+
+from edge_cl.export.presets import REPOSITORY
+from edge_cl.flows.adam import Adam
+from edge_cl.flows.affine import likelihood_loss
+
+torch = pytest.importorskip("torch", reason="needs the [torch] extra")
+rng = np.random.default_rng(0)
+
+
+def test_loss_and_gradient_match_a_dense_gaussian_under_autograd():
+    x, factor = rng.standard_normal((30, 8)) * 2, rng.standard_normal((3, 8))
+    loss, gradient = likelihood_loss(factor, x / np.sqrt(len(x)))
+
+    weights = torch.tensor(factor, requires_grad=True)
+    eye = torch.eye(8, dtype=torch.float64)
+    gaussian = torch.distributions.MultivariateNormal(0 * eye[0], eye + weights.T @ weights)
+    expected = -gaussian.log_prob(torch.tensor(x)).mean() - 4 * np.log(2 * np.pi)
+    expected.backward()
+    assert loss == pytest.approx(expected.item())
+    np.testing.assert_allclose(gradient, weights.grad.numpy(), atol=1e-10)
+
+
+def test_adam_takes_the_same_steps():
+    ours = rng.standard_normal((4, 5))
+    theirs = torch.tensor(ours, requires_grad=True)
+    adam, reference = Adam([ours]), torch.optim.Adam([theirs], lr=0.03)
+    for _ in range(100):
+        adam.step([np.cos(ours) + 0.2 * ours], [0.03])
+        reference.zero_grad()
+        (theirs.sin() + 0.1 * theirs**2).sum().backward()
+        reference.step()
+    np.testing.assert_allclose(ours, theirs.detach().numpy(), atol=1e-10)
+
+
+def test_the_accurate_preset_gives_timms_features(accurate):
+    timm = pytest.importorskip("timm")
+    model = timm.create_model(REPOSITORY.removeprefix("timm/"), pretrained=True).eval()
+    config = model.pretrained_cfg
+    pixels = np.stack([photos.astronaut()[:224, 100:324], photos.coffee()[100:324, 150:374]])
+    x = (torch.tensor(pixels) / 255 - torch.tensor(config["mean"])) / torch.tensor(config["std"])
+    with torch.no_grad():
+        expected = model.forward_features(x.permute(0, 3, 1, 2)).mean((2, 3))
+    np.testing.assert_allclose(accurate.embed(pixels), expected.numpy(), atol=2e-4)
