@@ -1,0 +1,46 @@
+"""The `edge-cl` command. Each module here adds its commands to the parser."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from ..errors import BadArgument, BudgetExceeded, EdgeCLError
+from . import demo, export, learn, predict, report
+from .common import Exit, complain
+
+_EPILOG = """exit codes:
+  0  done
+  1  failed, wholly or for some images; the cause is on standard error
+  2  wrong usage
+  3  over a budget or a limit
+
+Start with `edge-cl demo`. `edge-cl COMMAND --help` explains a command."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="edge-cl",
+        description="Learn image classes one at a time, inside a byte budget.",
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (demo, learn, predict, report, export):
+        module.register(commands)
+    args = parser.parse_args(argv)
+    try:
+        code: int = args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`; keep the interpreter's last flush quiet too
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return Exit.FAILED
+    except (EdgeCLError, OSError) as error:
+        complain(str(error))
+        if isinstance(error, BudgetExceeded):
+            return Exit.OVER_LIMIT
+        return Exit.USAGE if isinstance(error, BadArgument) else Exit.FAILED
+    except KeyboardInterrupt:
+        complain("interrupted; what was reported as learned is saved")
+        return Exit.INTERRUPTED
+    return code

@@ -1,0 +1,87 @@
+"""Options and output that the commands share."""
+
+import argparse
+import json
+import sys
+from collections.abc import Callable, Iterable
+from enum import IntEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from ..errors import BadImage
+from ..inputs.folders import image_files
+from ..learner import DEFAULT_ACCEPT_RATE, Learner
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+Run = Callable[[argparse.Namespace], int]
+T = TypeVar("T")
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 1
+    USAGE = 2
+    OVER_LIMIT = 3
+    INTERRUPTED = 130
+
+
+def add_command(commands: Commands, name: str, run: Run) -> argparse.ArgumentParser:
+    """The docstring of `run` is the command's help; its first line is the summary."""
+    description = run.__doc__ or name
+    parser = commands.add_parser(name, help=description.splitlines()[0], description=description)
+    parser.add_argument("--json", action="store_true", help="print JSON, one object a line")
+    parser.set_defaults(run=run)
+    return parser
+
+
+def add_model_command(commands: Commands, name: str, run: Run) -> argparse.ArgumentParser:
+    parser = add_command(commands, name, run)
+    parser.add_argument("model", metavar="MODEL", type=Path, help="the model file, as parts.ecl")
+    parser.add_argument(
+        "--extractor", metavar="FILE", type=Path, help="ONNX extractor (default: beside the model)"
+    )
+    parser.add_argument("--threads", metavar="N", type=int, help="cores to use (default: up to 4)")
+    parser.set_defaults(accept_rate=DEFAULT_ACCEPT_RATE)
+    return parser
+
+
+def open_learner(args: argparse.Namespace, *, read_only: bool = False) -> Learner:
+    return Learner.open(
+        args.model,
+        args.extractor,
+        read_only=read_only,
+        threads=args.threads,
+        accept_rate=args.accept_rate,
+    )
+
+
+def images_at(path: Path) -> list[Path]:
+    """A file, or all the images in a folder."""
+    if not path.is_dir():
+        return [path]
+    if not (files := image_files(path)):
+        raise BadImage(f"there are no images in {str(path)!r}")
+    return files
+
+
+def progress_bar(items: Iterable[T] | None, total: int, name: str) -> "tqdm[T]":
+    """Shown on a terminal only, and only once the work has proved long."""
+    from tqdm import tqdm
+
+    return tqdm(items, desc=name, total=total, unit="image", leave=False, disable=None, delay=0.5)
+
+
+def show(args: argparse.Namespace, data: dict[str, Any], text: str) -> None:
+    print(json.dumps(data) if args.json else text, flush=True)
+
+
+def complain(message: str) -> None:
+    print(f"edge-cl: {message}", file=sys.stderr)
+
+
+def printable(path: Path) -> str:
+    """A file name may hold escape codes, or bytes that are not text."""
+    return str(path) if str(path).isprintable() else ascii(str(path))

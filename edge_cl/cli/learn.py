@@ -1,0 +1,146 @@
+"""`edge-cl learn`."""
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+
+from ..errors import BadArgument, BadImage, BudgetExceeded
+from ..inputs.folders import image_files, loose_images, subfolders
+from ..inputs.images import clean_region
+from ..inputs.labels import clean_label
+from ..inputs.sizes import format_size, parse_size
+from ..learner import DEFAULT_BUDGET, DEFAULT_MAX_CLASSES, Learner
+from ..methods import METHODS
+from .common import (
+    Commands,
+    Exit,
+    add_model_command,
+    complain,
+    images_at,
+    open_learner,
+    progress_bar,
+    show,
+)
+
+
+def register(commands: Commands) -> None:
+    parser = add_model_command(commands, "learn", learn)
+    parser.add_argument("folder", metavar="FOLDER", type=Path, help="one subfolder a class")
+    parser.add_argument("--label", metavar="L", help="learn all of FOLDER as this one class")
+    parser.add_argument(
+        "--replace", action="store_true", help="teach known classes afresh instead of adding"
+    )
+    new = parser.add_argument_group("settings of a new model")
+    new.add_argument("--budget", metavar="B", help=f"largest file size (default {DEFAULT_BUDGET})")
+    new.add_argument(
+        "--max-classes", metavar="N", type=int, help=f"room to keep (default {DEFAULT_MAX_CLASSES})"
+    )
+    new.add_argument("--method", choices=METHODS, help="the kind of flow (default residual)")
+    new.add_argument(
+        "--region",
+        nargs=4,
+        type=float,
+        metavar=("LEFT", "TOP", "RIGHT", "BOTTOM"),
+        help="crop every image, in fractions of the frame",
+    )
+
+
+def learn(args: argparse.Namespace) -> int:
+    """Learn classes from a folder, creating the model if there is none.
+
+    Each class is saved as soon as it is learned, and running the command again does not apply
+    the same images twice. A class with an unreadable image is left out, and the image is named.
+    """
+    lessons = (
+        {clean_label(args.label): images_at(args.folder)}
+        if args.label is not None
+        else class_folders(args.folder)
+    )
+    if not args.folder.exists():
+        raise BadImage(f"there is nothing at {str(args.folder)!r}")
+    failed = []
+    with _open_or_create(args, list(lessons)) as learner:
+        for label, files in lessons.items():
+            try:
+                with progress_bar(files, len(files), label) as bar:
+                    result = learner.learn_class(
+                        bar, label, if_exists="replace" if args.replace else "add"
+                    )
+            except BadImage as error:
+                complain(f"{label!r} was not learned: {error}")
+                failed.append(label)
+                continue
+            done = "skipped" if result.repeated else "learned"
+            lines = [f"{done} {label} (id {result.class_id}, {result.images} images)"]
+            show(args, asdict(result), "\n  warning: ".join(lines + result.warnings))
+        report = learner.memory_report()
+    if not args.json:
+        print(
+            f"{len(report.classes)} of {report.max_classes} classes, "
+            f"{format_size(report.file_bytes)} of {format_size(report.budget_bytes)}"
+        )
+    if failed:
+        complain(f"not learned: {', '.join(map(repr, failed))}")
+    return Exit.FAILED if failed else Exit.DONE
+
+
+def class_folders(folder: Path) -> dict[str, list[Path]]:
+    """The images of each class, by label."""
+    classes: dict[str, list[Path]] = {}
+    for child in subfolders(folder):
+        if files := image_files(child):
+            classes.setdefault(clean_label(child.name), []).extend(files)
+        else:
+            complain(f"passing over {str(child)!r}: it has no images")
+    loose = loose_images(folder)
+    if not classes:
+        advice = "; to learn its images as one class, give --label" if loose else ""
+        raise BadImage(f"{str(folder)!r} has no class folders with images{advice}")
+    if loose:
+        complain(f"passing over {len(loose)} images outside any class folder, as {loose[0].name!r}")
+    return classes
+
+
+def _open_or_create(args: argparse.Namespace, labels: list[str]) -> Learner:
+    given = {
+        "budget": None if args.budget is None else parse_size(args.budget),
+        "max_classes": args.max_classes,
+        "method": args.method,
+        "region": args.region and clean_region(args.region),
+    }
+    settings = {name: value for name, value in given.items() if value is not None}
+    if not args.model.exists():
+        _check_count(
+            len(labels),
+            settings.get("max_classes", DEFAULT_MAX_CLASSES),
+            "give a larger --max-classes",
+        )
+        from ..export import default_extractor
+
+        extractor = args.extractor or default_extractor()
+        return Learner.create(args.model, extractor, threads=args.threads, **settings)
+
+    learner = open_learner(args)
+    report = learner.memory_report()
+    actual = {
+        "budget": report.budget_bytes,
+        "max_classes": report.max_classes,
+        "method": report.method,
+        "region": learner.region,
+    }
+    for name, value in settings.items():
+        if value != actual[name]:
+            raise BadArgument(
+                f"{str(args.model)!r} exists with {name} {actual[name]}, not {value}; "
+                f"--{name.replace('_', '-')} is a setting of a new model"
+            )
+    _check_count(len({*labels, *learner.labels}), report.max_classes, "forget some, or resize it")
+    return learner
+
+
+def _check_count(classes: int, max_classes: int, advice: str) -> None:
+    if 0 < max_classes < classes:
+        raise BudgetExceeded(
+            f"that would make {classes} classes and the model has room for {max_classes}; "
+            f"nothing was learned: {advice}"
+        )

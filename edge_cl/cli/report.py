@@ -1,0 +1,17 @@
+"""`edge-cl report`."""
+
+import argparse
+
+from .common import Commands, Exit, add_model_command, open_learner, show
+
+
+def register(commands: Commands) -> None:
+    add_model_command(commands, "report", report)
+
+
+def report(args: argparse.Namespace) -> int:
+    """Show where the model's bytes go and how many classes are left."""
+    with open_learner(args, read_only=True) as learner:
+        memory = learner.memory_report()
+    show(args, memory.to_dict(), str(memory))
+    return Exit.DONE
