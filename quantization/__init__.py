@@ -1,5 +1,5 @@
 """Arrays to packed bits and back, with exact sizes."""
 
-from .quantized import MAX_BITS, MIN_BITS, Quantized, packed_bytes, quantize, round_trip
+from .quantized import MAX_BITS, MIN_BITS, Quantized, packed_bytes, quantize
 
-__all__ = ["MAX_BITS", "MIN_BITS", "Quantized", "packed_bytes", "quantize", "round_trip"]
+__all__ = ["MAX_BITS", "MIN_BITS", "Quantized", "packed_bytes", "quantize"]

@@ -51,31 +51,22 @@ class Quantized:
         return unpack(stream, self.bits, self.rows * self.width).reshape(self.rows, self.width)
 
     def values(self) -> NDArray[np.float32]:  # [rows, width]
-        return _decode(self.codes(), self.scales, self.bits)
-
-    def first_rows(self, rows: int) -> "Quantized":
-        """Drop the later rows; those kept keep their exact values."""
-        return _assemble(self.codes()[:rows], self.scales[:rows], self.bits)
+        values = self.codes().astype(np.float32)
+        values -= ((1 << self.bits) - 1) / 2
+        values *= _spread(self.scales, self.width)
+        return values
 
 
 def quantize(matrix: NDArray[Any], bits: int) -> Quantized:
     """Round a [rows, width] matrix to `bits` bits a value."""
-    return _assemble(*_encode(matrix, bits), bits)
-
-
-def round_trip(matrix: NDArray[Any], bits: int) -> NDArray[np.float32]:
-    """`quantize(matrix, bits).values()`, without the packing."""
-    return _decode(*_encode(matrix, bits), bits)
+    codes, scales = _encode(matrix, bits)
+    halves = (scales.view(np.uint32) >> 16).astype("<u2")
+    rows, width = codes.shape
+    return Quantized(rows, width, bits, halves.tobytes() + pack(codes.astype(np.uint8), bits))
 
 
 def _groups(width: int) -> int:
     return -(-width // GROUP_SIZE)
-
-
-def _assemble(codes: NDArray[Any], scales: NDArray[np.float32], bits: int) -> Quantized:
-    halves = (scales.view(np.uint32) >> 16).astype("<u2")
-    rows, width = codes.shape
-    return Quantized(rows, width, bits, halves.tobytes() + pack(codes.astype(np.uint8), bits))
 
 
 def _encode(matrix: NDArray[Any], bits: int) -> tuple[NDArray[Any], NDArray[np.float32]]:
@@ -108,13 +99,6 @@ def _encode(matrix: NDArray[Any], bits: int) -> tuple[NDArray[Any], NDArray[np.f
     best = np.where(errors[0] <= errors[1], *scales).astype(np.float32)
     best = ((best.view(np.uint32) + 0x8000) & 0xFFFF0000).view(np.float32)  # nearest bfloat16
     return levels(best) + top / 2, best
-
-
-def _decode(codes: NDArray[Any], scales: NDArray[np.float32], bits: int) -> NDArray[np.float32]:
-    values = codes.astype(np.float32)
-    values -= ((1 << bits) - 1) / 2
-    values *= _spread(scales, values.shape[1])
-    return values
 
 
 def _spread(per_group: NDArray[Any], width: int) -> NDArray[Any]:

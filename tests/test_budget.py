@@ -30,7 +30,12 @@ def test_max_classes_fit_and_the_report_equals_the_file(
     learner = taught(path, 0, dim=dim, budget=budget, max_classes=classes, method=method)
     for lesson in range(classes + 2):
         kind = lesson % classes
-        learner.learn_class(cluster(kind, images, lesson, dim), f"{kind:064}", steps=2)
+        learner.learn_class(
+            cluster(kind, images, lesson, dim),
+            f"{kind:064}",
+            steps=2,
+            if_exists="add" if method == "residual" else "replace",
+        )
         report = learner.memory_report()
         assert report.file_bytes == path.stat().st_size <= budget == report.budget_bytes
         assert report.header_bytes + report.shared_bytes + report.class_bytes == report.file_bytes

@@ -45,11 +45,6 @@ def test_zeros_stay_zero():
     assert not quantize(np.zeros((2, 9)), 3).values().any()
 
 
-def test_dropping_rows_keeps_the_others_exactly():
-    stored = quantize(np.random.default_rng(0).standard_normal((5, 301)), 3)
-    np.testing.assert_array_equal(stored.first_rows(2).values(), stored.values()[:2])
-
-
 @pytest.mark.parametrize(("value", "bits"), [(1.0, 1), (1.0, 9), (np.nan, 4), (np.inf, 4)])
 def test_bad_input_is_refused(value, bits):
     with pytest.raises(ValueError, match=r"bits must|finite"):

@@ -81,7 +81,8 @@ def nail(x: Array, y: Array) -> Array:
 
 def spring(x: Array, y: Array) -> Array:
     coil = (x + 0.25 * y + 0.09) % 0.18 - 0.09
-    return _round(coil, 0.05) * (_box(x, y, 0.8, 0.3) > 0) * (1 + 4 * _round(y, 0.3))
+    height: Array = _round(coil, 0.05) * (_box(x, y, 0.8, 0.3) > 0) * (1 + 4 * _round(y, 0.3))
+    return height
 
 
 def bearing(x: Array, y: Array) -> Array:

@@ -43,7 +43,8 @@ def onnx_identity(data: bytes) -> bytes:
 def _fields(*chunks: bytes) -> defaultdict[int, list[Any]]:
     fields = defaultdict(list)
     for chunk in chunks:
-        for field in UnknownFieldSet(Empty.FromString(chunk)):
+        found: Any = UnknownFieldSet(Empty.FromString(chunk))
+        for field in found:
             fields[field.field_number].append(field.data)
     return fields
 

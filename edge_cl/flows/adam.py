@@ -39,16 +39,25 @@ class Descent(NamedTuple):
 
 
 def minimize(
-    objective: Objective, start: Sequence[Array], rates: Sequence[float], steps: int
+    objective: Objective,
+    start: Sequence[Array],
+    rates: Sequence[float],
+    steps: int,
+    exact_loss: Callable[[Sequence[Array]], float] | None = None,
 ) -> Descent:
-    """Take Adam steps on a cosine schedule and keep the best point seen, the start included."""
+    """Take Adam steps on a cosine schedule. Keeps the start if they end up worse.
+
+    `exact_loss` judges that when the objective sees only a mini-batch.
+    """
+    judge = exact_loss or (lambda parameters: objective(parameters)[0])
     adam = Adam([p.copy() for p in start])
-    loss, gradients = objective(start)
-    best = Descent(start, loss, loss)
     for step in range(steps):
         decay = (1 + math.cos(math.pi * step / steps)) / 2
-        adam.step(gradients, [rate * decay for rate in rates])
-        loss, gradients = objective(adam.parameters)
-        if loss < best.loss_after:
-            best = Descent([p.copy() for p in adam.parameters], best.loss_before, loss)
-    return best
+        adam.step(objective(adam.parameters)[1], [rate * decay for rate in rates])
+    before = judge(start)
+    after = judge(adam.parameters) if steps else before
+    return (
+        Descent(adam.parameters, before, after)
+        if after < before
+        else Descent(start, before, before)
+    )

@@ -38,7 +38,7 @@ class AffineLayer:
     @property
     def log_det(self) -> float:
         """log |det| of the layer's Jacobian."""
-        return -float(np.log(self.stretch).sum()) - self.basis.shape[1] * math.log(self.sigma)
+        return -float(np.log(self.stretch).sum() + self.basis.shape[1] * math.log(self.sigma))
 
     def forward(self, x: Array) -> Array:  # [..., d]
         z: Array = (x + (x @ self.basis.T * self.v) @ self.basis) / self.sigma

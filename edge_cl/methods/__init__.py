@@ -7,10 +7,15 @@ from ..inputs.numbers import whole_number
 from ..inputs.sizes import parse_size
 from ..model.accounting import choose_plan
 from ..model.state import MAX_BUDGET_BYTES, MAX_CLASSES, Model, Plan
+from .coupling import FactorizedHead, IndependentHead
 from .head import Head
 from .residual import ResidualHead
 
-METHODS: dict[str, type[Head]] = {"residual": ResidualHead}
+METHODS: dict[str, type[Head]] = {
+    "residual": ResidualHead,
+    "factorized_coupling": FactorizedHead,
+    "independent_coupling": IndependentHead,
+}
 
 
 def head_of(model: Model) -> Head:

@@ -1,14 +1,16 @@
 """What every method offers: a model's weights, ready to score and to learn."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self
 
+import numpy as np
+
 from ..arrays import Array
-from ..errors import Unsupported
-from ..flows.moments import Moments
-from ..model.accounting import Sizing
-from ..model.state import ClassRecord, Model
+from ..errors import BudgetExceeded, Unsupported
+from ..model.accounting import Sizing, full_bytes
+from ..model.state import ClassRecord, Model, Weights
 from .material import Material
 
 
@@ -17,13 +19,13 @@ class HeldOut(NamedTuple):
 
     distances: Array  # [n] as `Head.distance` gives them
     varied: Array  # [n] bool: an altered copy of an image, not an image
-    rivals: Array  # [n, classes] scores of the classes that the model had
-    own: Array  # [n] scores of the class being taught
+    rivals: Array  # [m, classes] for some of the images, scores of the classes that the model had
+    own: Array  # [m] and scores of the class being taught
 
 
 @dataclass(frozen=True)
 class Fit:
-    model: Model  # may be over budget until `Head.within_budget`
+    model: Model  # may be over budget until `Head.tidied`
     loss_before: float
     loss_after: float
     held_out: HeldOut
@@ -40,14 +42,18 @@ class Head(ABC):
         """The head of a changed model. It may share what is already unpacked."""
         return type(self)(model)
 
-    @staticmethod
+    @classmethod
     @abstractmethod
-    def has_valid_weights(model: Model) -> bool:
+    def has_valid_weights(cls, model: Model) -> bool:
         """Whether weights read from a file have the shapes and ranges that the method makes."""
 
     @abstractmethod
     def scores(self, x: Array, among: Array) -> Array:
         """−2·log-likelihood up to a constant, [n, len(among)], for x [n, d] and class positions."""
+
+    def all_scores(self, x: Array) -> Array:
+        count = len(self.model.classes)
+        return self.scores(x, np.arange(count)) if count and len(x) else np.zeros((len(x), count))
 
     @abstractmethod
     def distance(self, x: Array, position: int) -> float:
@@ -57,10 +63,26 @@ class Head(ABC):
     def learn(self, record: ClassRecord, material: Material, steps: int | None) -> Fit:
         """Fit the record's class. A record that has weights is added to."""
 
-    def within_budget(self, model: Model, favoured_id: int | None = None) -> Model:
-        """Give back any bytes borrowed beyond the plan, taking them from `favoured_id` last."""
-        return model
+    def tidied(self, model: Model, favoured_id: int | None = None) -> Model:
+        """The last step of every change.
 
-    def class_moments(self, position: int) -> Moments:
-        """What a class remembers of its images."""
-        raise Unsupported(f"this operation needs the residual method, not {self.model.method}")
+        Gives back any bytes borrowed beyond the plan, taking them from `favoured_id` last.
+        """
+        return model if model.classes else replace(model, shared=Weights())
+
+    def adopted(self, model: Model, records: Sequence[ClassRecord]) -> Model:
+        """Another model with these classes of this one added to it, not yet tidied."""
+        raise Unsupported(f"{self.model.method} classes cannot move to another model")
+
+    def replanned(self, emptied: Model) -> Model:
+        """This model's classes in `emptied`, which has a new budget and plan."""
+        model = self.model
+        if not model.classes:
+            return emptied
+        needed = full_bytes(self.sizing, model.dim, model.plan, emptied.max_classes)
+        if needed > emptied.budget_bytes:
+            raise BudgetExceeded(
+                f"{model.method} classes keep the size at which they were learned, and "
+                f"{emptied.max_classes} of them need a budget of {needed} bytes"
+            )
+        return replace(model, budget_bytes=emptied.budget_bytes, max_classes=emptied.max_classes)

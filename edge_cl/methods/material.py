@@ -47,5 +47,5 @@ class Material:
         for group in np.unique(groups[groups >= 0]):
             held = groups == group
             training = self.rest.merged(Moments.of(self.sample[~held]))
-            images = self.images - np.count_nonzero(held & ~self.varied)
+            images = self.images - int(np.count_nonzero(held & ~self.varied))
             yield Fold(held, training.weighing(images))

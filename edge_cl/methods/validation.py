@@ -1,5 +1,7 @@
 """Checks on a model read from a file. A valid checksum does not make its contents sane."""
 
+from collections.abc import Callable
+
 from ..errors import CorruptModel
 from ..extractors.extractor import MAX_DIM
 from ..model.accounting import full_bytes
@@ -16,10 +18,11 @@ MAX_LOG_DISTANCE = 30
 def validate(model: Model, method: type[Head]) -> None:
     plan, classes = model.plan, model.classes
     matrices = [m for w in (model.shared, *(r.weights for r in classes)) for m in w.matrices]
-    checks = {
+    checks: dict[str, Callable[[], bool]] = {
         "feature width": lambda: 2 <= model.dim <= MAX_DIM,
         "plan": lambda: (
-            max(plan.shared_rank, plan.class_rank) <= MAX_RANK
+            max(plan.shared_rank, plan.class_rank) <= min(MAX_RANK, model.dim)
+            and all(a >= b for a, b in zip(plan, method.sizing.smallest, strict=True))
             and all(
                 MIN_BITS <= bits <= MAX_BITS
                 for bits in (plan.shared_bits, plan.class_bits, plan.mean_bits)

@@ -1,33 +1,42 @@
 """Sharing a budget out, so that `max_classes` classes always fit."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
 
 from ..errors import BudgetExceeded
 from ..inputs.labels import MAX_LABEL_BYTES
 from ..inputs.sizes import format_size
-from .file_format import HEADER_BYTES, RECORD_BYTES
+from .file_format import HEADER_BYTES, RECORD_BYTES, planned_bytes
 from .state import MAX_CLASSES, Model, Plan
 
 RESERVED_CLASS_BYTES = RECORD_BYTES + MAX_LABEL_BYTES
 
 
-class Sizing(Protocol):
+Shape = tuple[int, int, int]  # rows, width, bits
+
+
+class Sizing(ABC):
     """What a method says about its sizes."""
 
     smallest: Plan
+    shared_numbers = 0
+    class_numbers = 0
 
-    def shared_bytes(self, dim: int, plan: Plan) -> int: ...
+    @abstractmethod
+    def shared_shapes(self, dim: int, plan: Plan) -> list[Shape]: ...
 
-    def class_bytes(self, dim: int, plan: Plan) -> int: ...
+    @abstractmethod
+    def class_shapes(self, dim: int, plan: Plan) -> list[Shape]: ...
 
-    def choose(self, dim: int, classes: int, room_bytes: int) -> Plan:
-        """The best plan whose weights fit `room_bytes`, given that the smallest does."""
+    @abstractmethod
+    def priorities(self, dim: int, room_bytes: int) -> list[tuple[str, int]]:
+        """Fields of the plan and how far to raise each, in the order in which they buy accuracy."""
 
 
 def full_bytes(sizing: Sizing, dim: int, plan: Plan, classes: int) -> int:
     """The size with `classes` classes packed to the plan, each with the longest label."""
-    each = RESERVED_CLASS_BYTES + sizing.class_bytes(dim, plan)
-    return HEADER_BYTES + sizing.shared_bytes(dim, plan) + classes * each
+    shared = planned_bytes(sizing.shared_shapes(dim, plan), sizing.shared_numbers)
+    each = planned_bytes(sizing.class_shapes(dim, plan), sizing.class_numbers)
+    return HEADER_BYTES + shared + classes * (RESERVED_CLASS_BYTES + each)
 
 
 def minimum_budget(sizing: Sizing, dim: int, classes: int) -> int:
@@ -44,7 +53,25 @@ def choose_plan(sizing: Sizing, dim: int, classes: int, budget_bytes: int) -> Pl
             f"({format_size(minimum)}); {budget_bytes} bytes hold at most {most}"
         )
     room_bytes = budget_bytes - HEADER_BYTES - classes * RESERVED_CLASS_BYTES
-    return sizing.choose(dim, classes, room_bytes)
+    priorities = sizing.priorities(dim, room_bytes)
+
+    def raised(plan: Plan, field: str, limit: int) -> Plan:
+        while getattr(plan, field) < limit:
+            larger = plan._replace(**{field: getattr(plan, field) + 1})
+            if full_bytes(sizing, dim, larger, classes) > budget_bytes:
+                break
+            plan = larger
+        return plan
+
+    plan = sizing.smallest
+    for field, limit in priorities:
+        plan = raised(plan, field, limit)
+        if getattr(plan, field) < limit:
+            break
+    limits = dict(priorities)
+    for field in ("class_rank", "shared_rank"):  # Ranks take whatever is left.
+        plan = raised(plan, field, limits.get(field, 0))
+    return plan
 
 
 def check_room(sizing: Sizing, model: Model, new_classes: int = 1) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from struct import Struct
 from struct import error as StructError
 from typing import Any
@@ -11,7 +11,16 @@ from ..errors import BadArgument, CorruptModel, NewerFormat
 from ..inputs.images import clean_region
 from ..inputs.labels import clean_label
 from ..quantization import Quantized, packed_bytes
-from .state import RECENT_LESSONS, SHARPNESS_STEPS, ClassRecord, Model, Plan, Reach, Weights
+from .state import (
+    RECENT_LESSONS,
+    RETIRED_IDS,
+    SHARPNESS_STEPS,
+    ClassRecord,
+    Model,
+    Plan,
+    Reach,
+    Weights,
+)
 
 MAGIC = b"\x89ECL"
 VERSION = 1
@@ -20,14 +29,18 @@ METHOD_CODES = ("residual", "factorized_coupling", "independent_coupling")
 _ENVELOPE = Struct("<4sH")  # magic, version; with the checksum, the same in every version
 _SETTINGS = Struct("<B??H16s4dIH")
 _PLAN = Struct("<HBHBB")
-_PROGRESS = Struct(f"<QIHB{2 * RECENT_LESSONS}I{SHARPNESS_STEPS}f")
+_PROGRESS = Struct(f"<QIH{SHARPNESS_STEPS}f")
+_RECENT = Struct(f"<B{2 * RECENT_LESSONS}I")  # lists: a length, then a fixed number of slots
+_RETIRED = Struct(f"<B{RETIRED_IDS}I")
 _CLASS = Struct("<IIIeeB")
 _COUNTS = Struct("<BBB")  # matrices, numbers, flags
 _MATRIX = Struct("<HHB")
 _NUMBER = Struct("<f")
 _CHECKSUM = Struct("<I")
 
-HEADER_BYTES = sum(part.size for part in (_ENVELOPE, _SETTINGS, _PLAN, _PROGRESS, _CHECKSUM))
+HEADER_BYTES = sum(
+    part.size for part in (_ENVELOPE, _SETTINGS, _PLAN, _PROGRESS, _RECENT, _RETIRED, _CHECKSUM)
+)
 RECORD_BYTES = _CLASS.size
 
 
@@ -51,7 +64,6 @@ def file_bytes(model: Model) -> int:
 
 
 def encode(model: Model) -> bytes:
-    recent = [number for pair in model.recent_lessons for number in pair]
     parts = [
         _ENVELOPE.pack(MAGIC, VERSION),
         _SETTINGS.pack(
@@ -65,15 +77,9 @@ def encode(model: Model) -> bytes:
             model.max_classes,
         ),
         _PLAN.pack(*model.plan),
-        _PROGRESS.pack(
-            model.revision,
-            model.next_id,
-            len(model.classes),
-            len(model.recent_lessons),
-            *recent,
-            *[0] * (2 * RECENT_LESSONS - len(recent)),
-            *model.calibration,
-        ),
+        _PROGRESS.pack(model.revision, model.next_id, len(model.classes), *model.calibration),
+        _encode_list(_RECENT, [number for pair in model.recent_lessons for number in pair]),
+        _encode_list(_RETIRED, model.retired_ids),
         *_encode_weights(model.shared),
     ]
     for record in model.classes:
@@ -83,6 +89,10 @@ def encode(model: Model) -> bytes:
         parts += [head, label, *_encode_weights(record.weights)]
     body = b"".join(parts)
     return body + _CHECKSUM.pack(zlib.crc32(body))
+
+
+def _encode_list(layout: Struct, numbers: Sequence[int]) -> bytes:
+    return layout.pack(len(numbers), *numbers, *[0] * (layout.size // 4 - len(numbers)))
 
 
 def _encode_weights(weights: Weights) -> Iterable[bytes]:
@@ -131,11 +141,15 @@ class _Reader:
             raise ValueError("a number is not finite")
         return values
 
+    def numbers(self, layout: Struct) -> tuple[int, ...]:
+        length, *slots = self.read(layout)
+        return tuple(slots[:length])
+
     def model(self) -> Model:
         method, takes_images, root, dim, identity, *region, budget, most = self.read(_SETTINGS)
         plan = Plan(*self.read(_PLAN))
-        revision, next_id, classes, lessons, *tail = self.read(_PROGRESS)
-        recent, calibration = tail[:-SHARPNESS_STEPS], tail[-SHARPNESS_STEPS:]
+        revision, next_id, classes, *calibration = self.read(_PROGRESS)
+        recent, retired = self.numbers(_RECENT), self.numbers(_RETIRED)
         return Model(
             method=METHOD_CODES[method],
             dim=dim,
@@ -148,7 +162,8 @@ class _Reader:
             revision=revision,
             next_id=next_id,
             root=root,
-            recent_lessons=tuple(zip(recent[::2], recent[1::2], strict=True))[:lessons],
+            recent_lessons=tuple(zip(recent[::2], recent[1::2], strict=True)),
+            retired_ids=retired,
             calibration=tuple(calibration),
             shared=self.weights(),
             classes=tuple(self.record() for _ in range(classes)),

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import UnknownLabel
+from ..errors import Conflict, UnknownLabel
 from ..inputs.images import Region
 from ..quantization import Quantized
 
 RECENT_LESSONS = 16
+RETIRED_IDS = 16
 SHARPNESS_STEPS = 24
 MAX_CLASSES = 65_535
 MAX_ID = 2**32 - 2
@@ -78,6 +79,7 @@ class Model:
     plan: Plan
     revision: int = 0
     next_id: int = 0
+    retired_ids: tuple[int, ...] = ()  # the highest ids of forgotten classes, lowest first
     root: bool = True  # whether features get a square root; the first lesson decides
     recent_lessons: tuple[tuple[int, int], ...] = ()  # class id and digest, oldest first
     calibration: tuple[float, ...] = (0.0,) * SHARPNESS_STEPS
@@ -101,6 +103,28 @@ class Model:
             known = ", ".join(map(repr, self.labels[:20])) + ", ..." * (len(self.classes) > 20)
             raise UnknownLabel(f"no class is labelled {label!r}; the model has {known or 'none'}")
         return record
+
+    def with_id(self, class_id: int | None) -> ClassRecord | None:
+        return next((record for record in self.classes if record.id == class_id), None)
+
+    def new_id(self) -> int:
+        if self.next_id > MAX_ID:
+            raise Conflict("the highest class id has been used; give a free one as class_id")
+        return self.next_id
+
+    def is_retired(self, class_id: int) -> bool:
+        """For an id not in use. Once the list is full, every id below it counts too."""
+        full = len(self.retired_ids) == RETIRED_IDS
+        return class_id in self.retired_ids or (full and class_id < self.retired_ids[0])
+
+    def without(self, record: ClassRecord) -> "Model":
+        """Take a class out and retire its id."""
+        return replace(
+            self,
+            classes=tuple(other for other in self.classes if other.id != record.id),
+            retired_ids=tuple(sorted({*self.retired_ids, record.id}))[-RETIRED_IDS:],
+            recent_lessons=tuple(pair for pair in self.recent_lessons if pair[0] != record.id),
+        )
 
     def with_class(self, record: ClassRecord) -> "Model":
         """Put a record in the place of the one with its id, or at the end."""

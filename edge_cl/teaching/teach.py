@@ -57,7 +57,7 @@ class LessonResult:
 def target(head: Head, request: Request) -> ClassRecord:
     """The class that a lesson is for: an existing record, or an empty one if there is room."""
     model, label, class_id = head.model, request.label, request.class_id
-    by_id = next((record for record in model.classes if record.id == class_id), None)
+    by_id = model.with_id(class_id)
     existing = by_id if label is None else model.find(label)
     if by_id and by_id is not existing:
         raise Conflict(f"class id {class_id} belongs to {by_id.label!r}")
@@ -69,7 +69,12 @@ def target(head: Head, request: Request) -> ClassRecord:
         return existing
     check_room(head.sizing, model)
     if class_id is None:
-        class_id = whole_number(model.next_id, "the next class id", 0, MAX_ID)
+        class_id = model.new_id()
+    elif model.is_retired(class_id):
+        raise Conflict(
+            f"class id {class_id} is retired with a forgotten class, and ids are never reused; "
+            f"every id from {model.next_id} up is free"
+        )
     return ClassRecord(class_id, label or _unused_label(model, class_id))
 
 
@@ -94,7 +99,6 @@ def teach(
     fit = head.learn(record, material, request.steps)
     others = [other.id != record.id for other in before.classes]
     held_out = fit.held_out._replace(rivals=fit.held_out.rivals[:, np.array(others, bool)])
-    real = ~held_out.varied
     taught = replace(
         fit.model.get(record.label),
         last_lesson=digest,
@@ -105,14 +109,14 @@ def teach(
         fit.model.with_class(taught),
         root=root,
         recent_lessons=(*recent, (record.id, digest))[-RECENT_LESSONS:],
-        calibration=recalibrated(before.calibration, held_out.own[real], held_out.rivals[real]),
+        calibration=recalibrated(before.calibration, held_out.own, held_out.rivals),
     )
     warnings = advice.about_images(taught.images, material.sample[~material.varied])
     warnings += advice.about_rivals(held_out, [x for x in before.labels if x != record.label])
     result = LessonResult(
         record.label, record.id, material.images, warnings, fit.loss_before, fit.loss_after
     )
-    return head.within_budget(model, record.id), result
+    return head.tidied(model, record.id), result
 
 
 def _unused_label(model: Model, number: int) -> str:

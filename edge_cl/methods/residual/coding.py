@@ -13,8 +13,9 @@ import numpy as np
 from ...arrays import Array
 from ...model.state import ClassRecord, Plan, Reach, Weights
 from ...quantization import MAX_BITS, quantize
+from . import tiers
 from .density import MAX_SPREAD, Density
-from .shared import Shared, fits
+from .shared import Shared
 
 POOLED = 4  # a flag beside the form: the class went into the shared layer
 DRAFT_EXTRA_BITS = 2
@@ -30,16 +31,33 @@ def form_of(record: ClassRecord) -> Form:
     return Form(record.weights.flags & ~POOLED)
 
 
+def is_pooled(record: ClassRecord) -> bool:
+    return bool(record.weights.flags & POOLED)
+
+
+def flagged(record: ClassRecord, pooled: bool) -> ClassRecord:
+    return replace(record, weights=replace(record.weights, flags=form_of(record) | POOLED * pooled))
+
+
+def evidence_of(record: ClassRecord) -> float:
+    """Its labelled images, and what unlabelled ones were worth."""
+    return record.weights.numbers[1]
+
+
 def is_valid(record: ClassRecord, shared: Shared, plan: Plan) -> bool:
     match record.weights:
-        case Weights((mean, factor), (spread,), flags) if flags & ~POOLED <= Form.PACKED:
+        case Weights((mean, top, bottom), (spread, evidence), flags) if (
+            flags & ~POOLED <= Form.PACKED
+        ):
             form = form_of(record)
-            as_planned = (mean.bits, factor.bits) == (plan.mean_bits, plan.class_bits)
+            packed = form is Form.PACKED
+            bits = plan.class_bits if packed else MAX_BITS
             return (
                 (mean.rows, mean.width) == (2 if form is Form.FINE else 1, shared.dim)
-                and fits(factor, plan.class_rank, shared.dim)
+                and tiers.fit_within((top, bottom), plan.class_rank, shared.dim, bits)
+                and (not packed or (shared.settled and mean.bits == plan.mean_bits))
                 and 0 <= spread <= MAX_SPREAD
-                and (form is not Form.PACKED or (shared.settled and as_planned))
+                and 1 <= evidence <= 2**32
             )
     return False
 
@@ -50,10 +68,10 @@ def decode_mean(record: ClassRecord, shared: Shared) -> Array:
 
 
 def decode(record: ClassRecord, shared: Shared) -> Density:
-    factor = record.weights.matrices[1].values()
+    factor = tiers.load(record.weights.matrices[1:])
     if form_of(record) is Form.PACKED:
         factor = shared.layer.inverse(factor)
-    return Density(decode_mean(record, shared), factor, record.weights.numbers[0], record.images)
+    return Density(decode_mean(record, shared), factor, *record.weights.numbers)
 
 
 def encode(
@@ -68,18 +86,21 @@ def encode(
     else:
         mean, factor = shared.layer.forward(mean - shared.origin), shared.layer.forward(factor)
         mean_bits, bits = plan.mean_bits, plan.class_bits
-    matrices = quantize(mean, mean_bits), quantize(factor, bits)
+    matrices = quantize(mean, mean_bits), *tiers.store(factor, plan.class_rank, bits)
     flags = form | record.weights.flags & POOLED
-    return replace(record, weights=Weights(matrices, (density.spread,), flags))
+    return replace(record, weights=Weights(matrices, (density.spread, density.images), flags))
 
 
-def widened(reach: Reach, exact: Density, rounded: Density) -> Reach:
-    """Rounding moves a class away from its own images; its reach must grow by as much."""
+def recoded(record: ClassRecord, old: Shared, form: Form, new: Shared, plan: Plan) -> ClassRecord:
+    """Rounding moves a class away from its own images, so its reach grows by as much."""
+    exact = decode(record, old)
+    record = encode(record, exact, form, new, plan)
 
     def mean_distance(density: Density) -> float:
         return float(
             density.distances(exact.mean) + density.distances(density.mean + exact.factor).sum()
         )
 
-    growth = max(mean_distance(rounded) - mean_distance(exact), 0.0)
-    return Reach(math.log(math.exp(reach.middle) + growth), reach.deviation)
+    growth = max(mean_distance(decode(record, new)) - mean_distance(exact), 0.0)
+    middle = math.log(math.exp(record.reach.middle) + growth)
+    return replace(record, reach=Reach(middle, record.reach.deviation))

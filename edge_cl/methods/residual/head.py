@@ -1,5 +1,6 @@
 """The residual method behind the common interface."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Self
@@ -8,11 +9,10 @@ import numpy as np
 
 from ...arrays import Array
 from ...flows.moments import Moments
-from ...model.file_format import class_bytes, file_bytes
 from ...model.state import ClassRecord, Model
 from ..head import Fit, Head, HeldOut
 from ..material import Material
-from . import coding
+from . import coding, upkeep
 from .coding import Form
 from .density import Density
 from .ranking import Discount, class_layer, sampling_excess, shortlist
@@ -80,8 +80,8 @@ class ResidualHead(Head):
             head._classes = [known.get(id(r)) or _Unpacked(r, self._shared) for r in model.classes]
         return head
 
-    @staticmethod
-    def has_valid_weights(model: Model) -> bool:
+    @classmethod
+    def has_valid_weights(cls, model: Model) -> bool:
         if not Shared.is_valid(model.shared, model.dim, model.plan):
             return False
         shared = Shared.read(model.shared, model.dim)
@@ -90,7 +90,7 @@ class ResidualHead(Head):
     @cached_property
     def _first_pass(self) -> _FirstPass:
         means = np.stack([unpacked.white_mean for unpacked in self._classes])
-        images = np.array([record.images for record in self.model.classes])
+        images = np.array([coding.evidence_of(record) for record in self.model.classes])
         return _FirstPass(means, images, self._shared.white_spread)
 
     def scores(self, x: Array, among: Array) -> Array:
@@ -107,9 +107,6 @@ class ResidualHead(Head):
         error = x - unpacked.mean
         return float(error @ error - unpacked.own(error))
 
-    def class_moments(self, position: int) -> Moments:
-        return coding.decode(self.model.classes[position], self._shared).moments()
-
     def learn(self, record: ClassRecord, material: Material, steps: int | None) -> Fit:
         model, plan = self.model, self.model.plan
         lesson = material.moments().principal(LESSON_RANK)
@@ -118,9 +115,16 @@ class ResidualHead(Head):
         steps = DEFAULT_STEPS if steps is None else steps
         density, descent = Density.fit(moments, plan.class_rank, steps)
 
-        shared = self._shared
-        if not shared.settled:
-            shared = shared.pooled(lesson, material.images * (1 - 1 / material.vectors), plan)
+        shared, record = upkeep.enrolled(self._shared, model, record)
+        if coding.is_pooled(record) and not shared.settled:
+            if before:  # How far the new images lie from the old ones is scatter too.
+                shared = shared.pooled(
+                    replace(before, rows=before.rows[:0], scatter=0.0).merged(lesson),
+                    material.images,
+                    plan,
+                )
+            else:
+                shared = shared.pooled(lesson, material.images * (1 - 1 / material.vectors), plan)
         record = replace(record, images=record.images + material.images)
         record = coding.encode(record, density, Form.FINE if before else Form.DRAFT, shared, plan)
         model = replace(model, shared=shared.weights()).with_class(record)
@@ -142,30 +146,16 @@ class ResidualHead(Head):
             own[held] = np.square(layer.forward(errors)).sum(axis=1) - 2 * layer.log_det
             own[held] -= self._shared.white_spread / trial.images
             judged |= held
-        everyone = np.arange(len(self._classes))
-        rivals = self.scores(x, everyone) if self._classes else np.zeros((len(x), 0))
-        return HeldOut(distances[judged], material.varied[judged], rivals[judged], own[judged])
-
-    def within_budget(self, model: Model, favoured_id: int | None = None) -> Model:
-        excess = file_bytes(model) - model.budget_bytes
-        shared = (
-            self._shared
-            if model.shared == self.model.shared
-            else Shared.read(model.shared, model.dim)
+        real = judged & ~material.varied
+        return HeldOut(
+            distances[judged], material.varied[judged], self.all_scores(x[real]), own[real]
         )
-        while excess > 0:
-            loose = [r for r in model.classes if coding.form_of(r) is not Form.PACKED]
-            record = min(loose, key=lambda r: (r.id == favoured_id, coding.form_of(r)))
-            form = Form(coding.form_of(record) + 1)
-            if form is Form.PACKED and not shared.settled:
-                means = np.stack([coding.decode_mean(r, shared) for r in model.classes])
-                model = replace(model, shared=shared.settle(means, model.plan).weights())
-                shared = Shared.read(model.shared, model.dim)
-                excess = file_bytes(model) - model.budget_bytes
-                continue
-            exact = coding.decode(record, shared)
-            smaller = coding.encode(record, exact, form, shared, model.plan)
-            reach = coding.widened(record.reach, exact, coding.decode(smaller, shared))
-            model = model.with_class(replace(smaller, reach=reach))
-            excess -= class_bytes(record) - class_bytes(smaller)
-        return model
+
+    def tidied(self, model: Model, favoured_id: int | None = None) -> Model:
+        return upkeep.within_budget(upkeep.refreshed(model), favoured_id)
+
+    def adopted(self, model: Model, records: Sequence[ClassRecord]) -> Model:
+        return upkeep.adopted(model, records, self._shared)
+
+    def replanned(self, emptied: Model) -> Model:
+        return upkeep.replanned(self.model, emptied)

@@ -11,10 +11,11 @@ from ...flows.affine import AffineLayer
 from ...flows.moments import Moments, principal_rows
 from ...model.state import Plan, Weights
 from ...quantization import MAX_BITS, Quantized, quantize
+from . import tiers
 from .density import MAX_SPREAD, MIN_SPREAD
 
 # Rounding again at every lesson adds up, so the layer is kept finer than planned while it moves.
-MOVING_BITS = 7
+MOVING_BITS = 6
 MIN_SHRINKAGE = 0.1
 SHRINKAGE = 2.0
 
@@ -22,8 +23,8 @@ SHRINKAGE = 2.0
 @dataclass(frozen=True)
 class Shared:
     dim: int
-    factor: Quantized  # [M, d]; factorᵀ·factor is the top of the covariance
-    centre: Quantized | None = None  # [1, d]; once it is set the layer has settled for good
+    factor: tuple[Quantized, Quantized]  # [M, d]; factorᵀ·factor is the top of the covariance
+    centre: Quantized | None = None  # [1, d]; once it is set the layer has settled
     spread: float = 0.0  # the covariance's trace
     freedom: float = 0.0  # its degrees of freedom
     classes: float = 0.0  # how many went into it, forgotten ones included
@@ -31,28 +32,27 @@ class Shared:
     @classmethod
     def read(cls, weights: Weights, dim: int) -> "Shared":
         if not weights.matrices:
-            return cls(dim, quantize(np.zeros((0, dim)), MAX_BITS))
-        factor, *centre = weights.matrices
-        return cls(dim, factor, centre[0] if centre else None, *weights.numbers)
+            return cls(dim, tiers.store(np.zeros((0, dim)), 0, MAX_BITS))
+        top, bottom, *centre = weights.matrices
+        return cls(dim, (top, bottom), centre[0] if centre else None, *weights.numbers)
 
     @staticmethod
     def is_valid(weights: Weights, dim: int, plan: Plan) -> bool:
         match weights:
             case Weights((), ()):
                 return True
-            case Weights((factor, *centre), (spread, freedom, classes)):
+            case Weights((top, bottom, *centre), (spread, freedom, classes)):
+                bits = plan.shared_bits if centre else MAX_BITS
                 return (
-                    fits(factor, plan.shared_rank, dim)
-                    and len(centre) <= 1
-                    and all(row.rows == 1 and fits(row, 1, dim) for row in centre)
-                    and not (centre and factor.bits > plan.shared_bits)
+                    tiers.fit_within((top, bottom), plan.shared_rank, dim, bits)
+                    and [(row.rows, row.width) for row in centre] in ([], [(1, dim)])
                     and 0 <= spread <= MAX_SPREAD
                     and min(freedom, classes) >= 0
                 )
         return False
 
     def weights(self) -> Weights:
-        matrices = (self.factor,) if self.centre is None else (self.factor, self.centre)
+        matrices = self.factor if self.centre is None else (*self.factor, self.centre)
         return Weights(matrices, (self.spread, self.freedom, self.classes))
 
     @property
@@ -61,7 +61,7 @@ class Shared:
 
     @cached_property
     def layer(self) -> AffineLayer:
-        factor = self.factor.values()
+        factor = tiers.load(self.factor)
         spread = max(self.spread, MIN_SPREAD)
         left_out = max(spread - float(np.square(factor).sum()), 0.0)
         shrinkage = max(MIN_SHRINKAGE, SHRINKAGE * math.sqrt(self.dim / max(self.freedom, 1.0)))
@@ -81,28 +81,33 @@ class Shared:
         origin: Array = self.centre.values()[0]
         return origin
 
+    def moments(self, freedom: float) -> Moments:
+        """Scatter of this shape, as much as `freedom` vectors would have."""
+        rows = tiers.load(self.factor) * math.sqrt(freedom)
+        return Moments(freedom, np.zeros(self.dim, np.float32), rows, self.spread * freedom)
+
     def pooled(self, moments: Moments, freedom: float, plan: Plan) -> "Shared":
-        """With the scatter of one more lesson."""
+        """With more within-class scatter. Not for a settled layer."""
         if not freedom:
             return self
         total = self.freedom + freedom
-        old = self.factor.values() * math.sqrt(self.freedom / total)
+        old = tiers.load(self.factor) * math.sqrt(self.freedom / total)
         rows = principal_rows(np.vstack([old, moments.rows / math.sqrt(total)]), plan.shared_rank)
         return replace(
             self,
-            factor=quantize(rows, max(MOVING_BITS, plan.shared_bits)),
+            factor=tiers.store(rows, plan.shared_rank, max(MOVING_BITS, plan.shared_bits)),
             spread=(self.spread * self.freedom + moments.scatter) / total,
             freedom=total,
         )
 
+    def loosened(self, plan: Plan) -> "Shared":
+        """Free to move again, under a new plan."""
+        bits = max(MOVING_BITS, plan.shared_bits)
+        factor = tiers.store(tiers.load(self.factor), plan.shared_rank, bits)
+        return replace(self, factor=factor, centre=None)
+
     def settle(self, means: Array, plan: Plan) -> "Shared":
         """Round to the planned size, and fix the frame in which classes will be packed."""
-        factor = self.factor.first_rows(plan.shared_rank)
-        if factor.bits > plan.shared_bits:
-            factor = quantize(factor.values(), plan.shared_bits)
+        factor = tiers.store(tiers.load(self.factor), plan.shared_rank, plan.shared_bits)
         centre = quantize(means.mean(axis=0, keepdims=True), MAX_BITS)
         return replace(self, factor=factor, centre=centre)
-
-
-def fits(matrix: Quantized, rows: int, dim: int) -> bool:
-    return matrix.rows <= rows and matrix.width == dim

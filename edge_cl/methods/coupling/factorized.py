@@ -1,0 +1,121 @@
+"""Thesis chapter 5: each layer's matrix is A·V_t·B, and only V_t [M, M] belongs to a class.
+
+A lesson trains a free matrix W_t, moves A, B and the old V to minimise the drift constraint
+(equation 5.4), and then trains V_t in the new bases.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ...arrays import Array
+from ...flows.coupling import LAYERS, Coupling
+from ...model.accounting import Shape, Sizing
+from ...model.state import Model, Plan, Weights
+from ...quantization import MAX_BITS, quantize
+from . import training
+from .head import CouplingHead, Setup, has_shapes
+
+MAX_RANK = 64
+CORE_RATE = 0.05
+ALTERNATIONS = 3
+
+
+class FactorizedSizing(Sizing):
+    # Bases and cores are rounded again at every lesson, so they stay at 8 bits.
+    smallest = Plan(1, MAX_BITS, 1, MAX_BITS, 6)
+
+    def shared_shapes(self, dim: int, plan: Plan) -> list[Shape]:
+        return [(LAYERS * plan.shared_rank, dim, plan.shared_bits)]
+
+    def class_shapes(self, dim: int, plan: Plan) -> list[Shape]:
+        rank = plan.shared_rank
+        return [(1, dim, plan.mean_bits), (1, LAYERS * rank * rank, plan.class_bits)]
+
+    def priorities(self, dim: int, room_bytes: int) -> list[tuple[str, int]]:
+        return [("shared_rank", min(MAX_RANK, dim // 2)), ("mean_bits", MAX_BITS)]
+
+
+class FactorizedHead(CouplingHead):
+    sizing = FactorizedSizing()
+
+    @classmethod
+    def has_valid_weights(cls, model: Model) -> bool:
+        shared = cls.sizing.shared_shapes(model.dim, model.plan) if model.classes else []
+        shapes = cls.sizing.class_shapes(model.dim, model.plan)
+        return has_shapes(model.shared, shared) and all(
+            has_shapes(r.weights, shapes) for r in model.classes
+        )
+
+    @cached_property
+    def _bases(self) -> tuple[list[Array], list[Array]]:
+        """B and Aᵀ of each layer, with orthonormal rows."""
+        return training.split(self.model.shared.matrices[0].values())
+
+    def _cores(self, matrix: Array) -> Array:  # [..., 1, 4·M·M] -> [4, ..., M, M]
+        rank = self.model.plan.shared_rank
+        return np.moveaxis(matrix.reshape(*matrix.shape[:-2], LAYERS, rank, rank), -3, 0)
+
+    def _matrix(self, parameters: Sequence[Array]) -> Array:
+        return np.reshape(parameters, (1, -1))
+
+    def _flow(self, matrix: Array) -> Coupling:
+        downs, ups = self._bases
+        return Coupling(
+            [v @ b for v, b in zip(self._cores(matrix), downs, strict=True)], ups, False
+        )
+
+    def _setup(self, x: Array, steps: int) -> Setup:
+        model, rank = self.model, self.model.plan.shared_rank
+        start = training.cold_start(model.dim, rank)
+        free = training.train(training.own_matrices_loss(squash=False), start, x, steps).parameters
+        if model.classes:
+            old = self._cores(np.stack([r.weights.matrices[1].values() for r in model.classes]))
+            old_downs, old_ups = self._bases
+        else:
+            old = np.zeros((LAYERS, 0, rank, rank), np.float32)
+            old_downs, old_ups = start[:LAYERS], start[LAYERS:]
+        layers = map(least_drift, old_ups, old, old_downs, free[LAYERS:], free[:LAYERS])
+        ups, cores, downs = zip(*layers, strict=True)
+        *old_cores, new_core = np.stack(cores, axis=1)  # each [4, M, M]
+
+        classes = []
+        for record, core in zip(model.classes, old_cores, strict=True):
+            matrices = (
+                record.weights.matrices[0],
+                quantize(self._matrix(core), model.plan.class_bits),
+            )
+            classes.append(replace(record, weights=Weights(matrices)))
+        shared = Weights((quantize(training.join(downs, ups), model.plan.shared_bits),))
+        head = FactorizedHead(replace(model, shared=shared, classes=tuple(classes)))
+        return Setup(head, head._core_loss, list(new_core), CORE_RATE)
+
+    def _core_loss(self, cores: Sequence[Array], x: Array) -> tuple[float, Sequence[Array]]:
+        value, by_downs, _ = self._flow(self._matrix(cores)).loss(x)
+        return value, [g @ b.T for g, b in zip(by_downs, self._bases[0], strict=True)]
+
+
+def least_drift(
+    up: Array, cores: Array, down: Array, new_up: Array, new_down: Array
+) -> tuple[Array, Array, Array]:
+    """Bases and cores that keep every upᵀ·core·down, and new_upᵀ·new_down, nearest to itself.
+
+    Given one basis the best other one is an eigenvector problem, so the two alternate. Both lie
+    in the span of the old and new rows, which keeps all of it at [2M, 2M].
+    """
+    rank = len(up)
+    left, left_mix = np.linalg.qr(np.vstack([up, new_up]).T)
+    right, right_mix = np.linalg.qr(np.vstack([down, new_down]).T)
+    old = left_mix[:, :rank] @ cores @ right_mix[:, :rank].T
+    targets = np.concatenate([old, (left_mix[:, rank:] @ right_mix[:, rank:].T)[None]])
+
+    def leading(stack: Array) -> Array:
+        return np.linalg.eigh((stack @ stack.mT).sum(axis=0))[1][:, ::-1][:, :rank]
+
+    b = np.eye(targets.shape[2], dtype=np.float32)
+    for _ in range(ALTERNATIONS):
+        a = leading(targets @ b)
+        b = leading(targets.mT @ a)
+    return (left @ a).T, a.T @ targets @ b, (right @ b).T
