@@ -5,10 +5,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
+from . import editing
+from .editing import OnConflict
 from .errors import BadArgument, NoClasses
 from .extractors import Extractor
 from .inputs.images import WHOLE_FRAME, ColorOrder, Framing, ImageLike, Images, Region, clean_region
-from .inputs.labels import clean_label
+from .inputs.labels import clean_label, clean_labels
 from .inputs.numbers import share
 from .lesson import Lesson, Progress
 from .methods import head_of, new_model
@@ -143,6 +145,30 @@ class Learner:
         stream = self.extractor.stream(self.extractor.each(images), self._framing)
         return [predictor(embedded.features) for embedded in stream]
 
+    def forget(self, label: str) -> None:
+        """Drop a class and free its bytes. Its id is never used again."""
+        self._store.apply(lambda head: editing.forget(head, clean_label(label)))
+
+    def rename(self, old: str, new: str) -> None:
+        """Change a label. The class keeps its id."""
+        self._store.apply(lambda head: editing.rename(head, clean_label(old), clean_label(new)))
+
+    def merge(
+        self, path: PathLike, labels: Iterable[str] | None = None, on_conflict: OnConflict = "error"
+    ) -> list[str]:
+        """Copy classes, with their ids, from another model. Returns the labels that it copied.
+
+        When a label or an id is taken by a different class, "keep" keeps this model's class,
+        "replace" takes the other's, and "renumber" takes a new label under a new id.
+        """
+        source = model_file.load(Path(path))
+        wanted = source.model.labels if labels is None else clean_labels(labels)
+        return self._store.commit(lambda head: editing.merge(head, source, wanted, on_conflict))
+
+    def resize(self, budget: int | str | None = None, max_classes: int | None = None) -> None:
+        """Move to a new budget or class count, without the images."""
+        self._store.apply(lambda head: editing.resize(head, budget, max_classes))
+
     def memory_report(self) -> MemoryReport:
         return MemoryReport.of(self._store.head, self.extractor)
 
@@ -172,11 +198,10 @@ class Learner:
         if not head.model.classes:
             raise NoClasses("the model has no classes yet; teach it one first")
         if among is not None:
-            wanted = [among] if isinstance(among, str) else among
-            labels = dict.fromkeys(head.model.get(clean_label(label)).label for label in wanted)
+            labels = [head.model.get(label).label for label in clean_labels(among)]
             if not labels:
                 raise BadArgument("among names no class")
-            return Predictor(head, list(labels), self._accept_rate)
+            return Predictor(head, labels, self._accept_rate)
         predictor = self._predictor
         if predictor is None or predictor.head is not head:
             predictor = self._predictor = Predictor(head, None, self._accept_rate)

@@ -64,6 +64,12 @@ class MemoryReport:
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
+    def summary(self) -> str:
+        return (
+            f"{len(self.classes)} of {self.max_classes} classes, "
+            f"{format_size(self.file_bytes)} of {format_size(self.budget_bytes)}"
+        )
+
     def __str__(self) -> str:
         plan = self.plan
         lines = [

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from ..errors import BadArgument, BudgetExceeded, EdgeCLError
-from . import demo, export, learn, predict, report
+from . import demo, edit, export, learn, predict, report
 from .common import Exit, complain
 
 _EPILOG = """exit codes:
@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (demo, learn, predict, report, export):
+    for module in (demo, learn, predict, report, edit, export):
         module.register(commands)
     args = parser.parse_args(argv)
     try:

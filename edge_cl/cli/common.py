@@ -67,7 +67,7 @@ def images_at(path: Path) -> list[Path]:
     return files
 
 
-def progress_bar(items: Iterable[T] | None, total: int, name: str) -> "tqdm[T]":
+def progress_bar(items: Iterable[T], total: int, name: str) -> "tqdm[T]":
     """Shown on a terminal only, and only once the work has proved long."""
     from tqdm import tqdm
 

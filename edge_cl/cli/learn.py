@@ -8,7 +8,7 @@ from ..errors import BadArgument, BadImage, BudgetExceeded
 from ..inputs.folders import image_files, loose_images, subfolders
 from ..inputs.images import clean_region
 from ..inputs.labels import clean_label
-from ..inputs.sizes import format_size, parse_size
+from ..inputs.sizes import parse_size
 from ..learner import DEFAULT_BUDGET, DEFAULT_MAX_CLASSES, Learner
 from ..methods import METHODS
 from .common import (
@@ -75,10 +75,7 @@ def learn(args: argparse.Namespace) -> int:
             show(args, asdict(result), "\n  warning: ".join(lines + result.warnings))
         report = learner.memory_report()
     if not args.json:
-        print(
-            f"{len(report.classes)} of {report.max_classes} classes, "
-            f"{format_size(report.file_bytes)} of {format_size(report.budget_bytes)}"
-        )
+        print(report.summary())
     if failed:
         complain(f"not learned: {', '.join(map(repr, failed))}")
     return Exit.FAILED if failed else Exit.DONE

@@ -1,6 +1,7 @@
 """Class labels."""
 
 import unicodedata
+from collections.abc import Iterable
 
 from ..errors import BadArgument
 
@@ -30,3 +31,9 @@ def clean_label(label: object) -> str:
         ):
             raise BadArgument(f"the label {text!r} holds {character!r}, which is not printable")
     return text
+
+
+def clean_labels(labels: Iterable[str]) -> list[str]:
+    """Each label once. A string alone is one label, not its letters."""
+    single = isinstance(labels, str) or not isinstance(labels, Iterable)
+    return list(dict.fromkeys(map(clean_label, [labels] if single else labels)))

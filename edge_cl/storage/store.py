@@ -49,6 +49,9 @@ class Store:
                 self.head, self._on_disk = head, hash(data)
                 return result
 
+    def apply(self, change: Callable[[Head], Model]) -> None:
+        self.commit(lambda head: (change(head), None))
+
     def refresh(self) -> None:
         with self._lock:
             if self.path is not None:
