@@ -25,6 +25,7 @@ from .lesson import Lesson
 from .prediction import Prediction
 from .report import MemoryReport
 from .teaching.teach import LessonResult
+from .teaching.unlabeled import UnlabeledResult
 
 __all__ = [
     "BadArgument",
@@ -49,5 +50,6 @@ __all__ = [
     "ReadOnly",
     "StorageError",
     "UnknownLabel",
+    "UnlabeledResult",
     "Unsupported",
 ]

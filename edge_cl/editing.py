@@ -88,10 +88,7 @@ def merge(
     check_room(head.sizing, model, sum(model.with_id(record.id) is None for record in incoming))
     if not head.model.classes:
         model = replace(model, root=other.root, calibration=other.calibration)
-    # A class that is replaced takes its record of lessons with it.
-    taken = {record.id for record in incoming}
-    recent = tuple(pair for pair in model.recent_lessons if pair[0] not in taken)
-    merged = source.adopted(replace(model, recent_lessons=recent), incoming)
+    merged = source.adopted(model.without_lessons({record.id for record in incoming}), incoming)
     return head.tidied(merged), [record.label for record in incoming]
 
 

@@ -21,11 +21,12 @@ from .storage import companion, model_file
 from .storage.durable import writing
 from .storage.store import Store
 from .teaching.teach import IfExists, LessonResult, Request
+from .teaching.unlabeled import Pool, UnlabeledResult
 
 PathLike = str | os.PathLike[str]
 DEFAULT_BUDGET = "1MiB"
 DEFAULT_MAX_CLASSES = 100
-DEFAULT_ACCEPT_RATE = 0.97
+DEFAULT_ACCEPT_RATE = 0.94
 
 
 class Learner:
@@ -133,6 +134,14 @@ class Learner:
         """`learn_class`, frame by frame."""
         request = Request.checked(label, class_id, if_exists, steps)
         return Lesson(self._store, self.extractor, self._framing, request)
+
+    def learn_unlabeled(self, images: Images) -> UnlabeledResult:
+        """Refine the classes from images without labels. Those of no class are ignored."""
+        self._store.check_writable()
+        predictor = self._predictor_for(None)
+        stream = self.extractor.stream(self.extractor.each(images), self._framing)
+        pool = Pool(stream, predictor.head.model, lambda x: predictor(x).label is not None)
+        return self._store.commit(pool.teach)
 
     def predict(self, image: ImageLike, among: Iterable[str] | None = None) -> Prediction:
         """Recognise one image. `among` restricts the candidates to these labels."""

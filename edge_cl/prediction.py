@@ -1,5 +1,6 @@
 """The answer for one image."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +13,7 @@ from .methods.head import Head
 from .teaching import rejection
 from .teaching.calibration import best_sharpness, probabilities
 
-DOUBT_WEIGHT = 1.5
+LEAD_WEIGHT = 10
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Prediction:
     class_id: int | None
     nearest: str  # the best label, accepted or not
     confidence: float  # the chance that `nearest` is right, if any class is
-    novelty: float  # about 0 for a usual image; higher is stranger
+    novelty: float  # higher is stranger
     _labels: list[str] = field(repr=False, compare=False)
     _probabilities: Array = field(repr=False, compare=False)
 
@@ -47,13 +48,17 @@ class Predictor:
 
     def __call__(self, features: Array) -> Prediction:
         x = prepare(features, self.head.model.root)
-        shares = probabilities(self.head.scores(x[None], self._positions)[0], self._sharpness)
+        scores = self.head.scores(x[None], self._positions)[0]
+        shares = probabilities(scores, self._sharpness)
         best = int(shares.argmax())
         record = self.head.model.classes[self._positions[best]]
         strangeness = rejection.novelty(self.head.distance(x, self._positions[best]), record.reach)
         accepted = strangeness <= self._threshold
-        # Doubt between classes hints at something untaught, but is no reason to reject.
-        novelty = strangeness - DOUBT_WEIGHT * float(np.log(shares[best]))
+        # Doubt, and a small lead over the other classes, hint at something untaught. They are
+        # no reason to reject: learning a similar class would then get a known one rejected.
+        usual = float(scores.mean())
+        lead = min((usual - float(scores[best])) / max(abs(usual), 1.0), 1.0)
+        novelty = strangeness - math.log(shares[best]) - LEAD_WEIGHT * lead
         return Prediction(
             record.label if accepted else None,
             record.id if accepted else None,

@@ -70,6 +70,10 @@ class Head(ABC):
         """
         return model if model.classes else replace(model, shared=Weights())
 
+    def refined(self, pool: Array) -> Model:
+        """With what unlabelled vectors [n, d] of its classes add, not yet tidied."""
+        raise Unsupported(f"{self.model.method} cannot learn from unlabeled images")
+
     def adopted(self, model: Model, records: Sequence[ClassRecord]) -> Model:
         """Another model with these classes of this one added to it, not yet tidied."""
         raise Unsupported(f"{self.model.method} classes cannot move to another model")

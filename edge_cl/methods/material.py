@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..flows.moments import Moments
 
-FOLDS = 4
+FOLDS = 8
 
 
 class Fold(NamedTuple):
@@ -36,7 +36,7 @@ class Material:
         return self.rest.merged(Moments.of(self.sample)).weighing(self.images)
 
     def folds(self) -> Iterator[Fold]:
-        if self.rest.count >= FOLDS * len(self.sample):
+        if self.rest.count >= 4 * len(self.sample):
             yield Fold(np.ones(len(self.sample), bool), self.rest)
             return
         if self.images > 1:

@@ -41,7 +41,7 @@ def validate(model: Model, method: type[Head]) -> None:
         "revision": lambda: model.revision < 2**63,
         "image counts or thresholds": lambda: all(
             0 < r.images < 2**31
-            and abs(r.reach.middle) < MAX_LOG_DISTANCE
+            and abs(r.reach.log_distance) < MAX_LOG_DISTANCE
             and 0 < r.reach.deviation < MAX_LOG_DISTANCE
             for r in classes
         ),

@@ -84,7 +84,7 @@ def encode(model: Model) -> bytes:
     ]
     for record in model.classes:
         label = record.label.encode()
-        reach = record.reach.middle, record.reach.deviation
+        reach = record.reach.log_distance, record.reach.deviation
         head = _CLASS.pack(record.id, record.images, record.last_lesson, *reach, len(label))
         parts += [head, label, *_encode_weights(record.weights)]
     body = b"".join(parts)
@@ -170,9 +170,9 @@ class _Reader:
         )
 
     def record(self) -> ClassRecord:
-        class_id, images, last_lesson, middle, deviation, size = self.read(_CLASS)
+        class_id, images, last_lesson, log_distance, deviation, size = self.read(_CLASS)
         label = clean_label(self.take(size).decode())
-        reach = Reach(middle, deviation)
+        reach = Reach(log_distance, deviation)
         return ClassRecord(class_id, label, images, last_lesson, reach, self.weights())
 
     def weights(self) -> Weights:

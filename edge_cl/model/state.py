@@ -1,6 +1,7 @@
 """A model as an immutable value: a change makes a new one, so readers never see half of it."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -47,13 +48,17 @@ class Weights:
 
 @dataclass(frozen=True)
 class Reach:
-    """How far unseen images of a class lie from it: the distribution of the log distance."""
+    """How far unseen images of a class lie from it."""
 
-    middle: float = 0.0
-    deviation: float = 1.0
+    log_distance: float = 0.0  # of their mean distance
+    deviation: float = 1.0  # as a share of that mean
+
+    @property
+    def distance(self) -> float:
+        return math.exp(self.log_distance)
 
     def __post_init__(self) -> None:
-        for name in ("middle", "deviation"):
+        for name in ("log_distance", "deviation"):
             object.__setattr__(self, name, float(np.float16(getattr(self, name))))
 
 
@@ -120,11 +125,18 @@ class Model:
     def without(self, record: ClassRecord) -> "Model":
         """Take a class out and retire its id."""
         return replace(
-            self,
+            self.without_lessons([record.id]),
             classes=tuple(other for other in self.classes if other.id != record.id),
             retired_ids=tuple(sorted({*self.retired_ids, record.id}))[-RETIRED_IDS:],
-            recent_lessons=tuple(pair for pair in self.recent_lessons if pair[0] != record.id),
         )
+
+    def with_lesson(self, class_id: int, digest: int) -> "Model":
+        recent = (*self.recent_lessons, (class_id, digest))
+        return replace(self, recent_lessons=recent[-RECENT_LESSONS:])
+
+    def without_lessons(self, class_ids: Container[int]) -> "Model":
+        recent = tuple(pair for pair in self.recent_lessons if pair[0] not in class_ids)
+        return replace(self, recent_lessons=recent)
 
     def with_class(self, record: ClassRecord) -> "Model":
         """Put a record in the place of the one with its id, or at the end."""

@@ -9,14 +9,15 @@ import numpy as np
 from ..arrays import Array
 from ..model.state import SHARPNESS_STEPS, as_stored
 
-SHARPNESS = np.geomspace(2, 400, SHARPNESS_STEPS)
-PRIOR_LOSS = np.log(SHARPNESS / 25) ** 2
+SHARPNESS = np.geomspace(3, 400, SHARPNESS_STEPS, dtype=np.float32)
+PRIOR_LOSS = np.log(SHARPNESS / 30) ** 2
+TAIL = 3.5  # odds fall as this power of the gap in score: real classes have strays
 MEMORY = 0.97  # a lesson; older lessons were judged against fewer classes
 
 
 def probabilities(scores: Array, sharpness: float | Array) -> Array:  # [..., classes]
-    best = scores.min(axis=-1, keepdims=True).astype(np.float64)
-    odds = (1 + (scores - best) / np.maximum(np.abs(best), 1.0)) ** -sharpness
+    best = scores.min(axis=-1, keepdims=True)
+    odds = (1 + (scores - best) / np.maximum(np.abs(best), 1.0) * (sharpness / TAIL)) ** -TAIL
     shares: Array = odds / odds.sum(axis=-1, keepdims=True)
     return shares
 
@@ -31,8 +32,8 @@ def recalibrated(calibration: tuple[float, ...], own: Array, rivals: Array) -> t
     """With the held-out scores of one more lesson: [n] and [n, other classes]."""
     if not rivals.size:
         return calibration
-    scores = np.sort(np.column_stack([own, rivals]), axis=1)[:, :32]
-    confidence = probabilities(scores, SHARPNESS[:, None, None])[..., 0].clip(1e-3, 1 - 1e-3)
+    scores = np.column_stack([own, rivals]).astype(np.float32)
+    confidence = probabilities(scores, SHARPNESS[:, None, None]).max(axis=-1).clip(1e-3, 1 - 1e-3)
     right = own <= rivals.min(axis=1)
     losses = -np.log(np.where(right, confidence, 1 - confidence)).sum(axis=1)
     total = MEMORY * np.array(calibration) + losses

@@ -19,6 +19,10 @@ FRAMES_KEPT = 8
 T = TypeVar("T")
 
 
+def digest_of(source: Array) -> int:
+    return int.from_bytes(hashlib.sha256(source.data).digest()[:4], "little")
+
+
 class Reservoir(Generic[T]):
     """An even sample of a stream."""
 
@@ -56,7 +60,7 @@ class Collector:
 
     def add(self, embedded: Embedded) -> None:
         source, features = embedded
-        self._digest += int.from_bytes(hashlib.sha256(source.data).digest()[:4], "little")
+        self._digest += digest_of(source)
         if source.ndim > 1:
             self.frames.offer((self.images, source))
         if left_out := self._sample.offer((self.images, features)):

@@ -10,13 +10,18 @@ from ..methods.head import HeldOut
 from ..model.state import ClassRecord, Model, Reach
 
 MIN_DISTANCE = 1e-6
-TYPICAL = Reach(math.log(0.1), 0.25)  # for a first class that shows no variation at all
-PRIOR_IMAGES = 4
+USUAL_DEVIATION = 0.2
+PRIOR_IMAGES = 10
+# One vector says nothing of how its class varies, so only what is plainly unlike it is refused.
+UNKNOWN = Reach(math.log(0.6), 0.4)
+# Altered copies of varied images lie a little further out than real images do.
+ALTERED_MARGIN = 1.4
+ALTERED_WIDENING = 1.7  # The world alters an object in more ways than a lesson's copies do.
 
 
 def novelty(distance: float, reach: Reach) -> float:
     """Standard deviations beyond the class's usual unseen image."""
-    return (math.log(max(distance, MIN_DISTANCE)) - reach.middle) / reach.deviation
+    return (distance / reach.distance - 1) / reach.deviation
 
 
 def threshold(accept_rate: float) -> float:
@@ -25,29 +30,41 @@ def threshold(accept_rate: float) -> float:
 
 def estimate_reach(held_out: HeldOut, record: ClassRecord, model: Model, images: int) -> Reach:
     """The reach of `record` after a lesson of `images` more."""
-    real, varied = held_out.distances[~held_out.varied], held_out.distances[held_out.varied]
-    candidates = [_reach_of(real, record, images)] if record.images or _varies(real) else []
-    if _varies(varied):  # It decides when the frames are nearly the same.
-        candidates.append(_reach_of(varied, ClassRecord(0, ""), len(varied)))
-    if candidates:
-        return max(candidates, key=lambda reach: reach.middle + 2 * reach.deviation)
-    others = [other.reach for other in model.classes] or [TYPICAL]
-    return Reach(median(r.middle for r in others), median(r.deviation for r in others))
-
-
-def _varies(distances: Array) -> bool:
-    return len(distances) > 0 and distances.max() > MIN_DISTANCE
-
-
-def _reach_of(distances: Array, record: ClassRecord, images: int) -> Reach:
-    if not len(distances):
-        return record.reach
-    logs = np.log(np.maximum(distances, MIN_DISTANCE))
-    count, middle, variance = len(logs), float(logs.mean()), float(logs.var())
+    real, altered = (_measured(held_out.distances[held_out.varied == kind]) for kind in (0, 1))
+    reach = real
+    if altered and (not real or altered.distance > ALTERED_MARGIN * real.distance):
+        # The frames are nearly the same, so only the copies show how the class varies.
+        reach = Reach(altered.log_distance, ALTERED_WIDENING * altered.deviation)
     if record.images:
-        share = images / (images + record.images)
-        shift = middle - record.reach.middle
-        variance = share * variance + (1 - share) * (record.reach.deviation**2 + share * shift**2)
-        return Reach(record.reach.middle + share * shift, math.sqrt(variance))
-    variance = (count * variance + PRIOR_IMAGES * TYPICAL.deviation**2) / (count - 1 + PRIOR_IMAGES)
-    return Reach(middle, math.sqrt(variance * (1 + 1 / count)))
+        return _blended(record.reach, reach, images / (images + record.images))
+    return reach or _guessed(model)
+
+
+def _measured(distances: Array) -> Reach | None:
+    count = len(distances)
+    if not count or (mean := float(distances.mean())) < MIN_DISTANCE:
+        return None
+    squares = float(np.square(distances / mean - 1).sum()) + PRIOR_IMAGES * USUAL_DEVIATION**2
+    return Reach(math.log(mean), math.sqrt(squares / (count - 1 + PRIOR_IMAGES) * (1 + 1 / count)))
+
+
+def _blended(old: Reach, new: Reach | None, share: float) -> Reach:
+    if new is None:
+        return old
+    shift = new.distance - old.distance
+    mean = old.distance + share * shift
+    variance = (
+        share * (new.distance * new.deviation) ** 2
+        + (1 - share) * (old.distance * old.deviation) ** 2
+        + share * (1 - share) * shift**2
+    )
+    return Reach(math.log(mean), math.sqrt(variance) / mean)
+
+
+def _guessed(model: Model) -> Reach:
+    """Two images of a class are twice as far apart, squared, as one is from the mean."""
+    known = [record.reach for record in model.classes if record.images > 1]
+    if not known:
+        return UNKNOWN
+    distance = 2 * median(reach.distance for reach in known)
+    return Reach(math.log(distance), max(reach.deviation for reach in known))

@@ -11,7 +11,7 @@ from ..inputs.numbers import whole_number
 from ..methods.head import Head
 from ..methods.material import Material
 from ..model.accounting import check_room
-from ..model.state import MAX_ID, RECENT_LESSONS, ClassRecord, Model
+from ..model.state import MAX_ID, ClassRecord, Model
 from . import advice
 from .calibration import recalibrated
 from .rejection import estimate_reach
@@ -104,11 +104,10 @@ def teach(
         last_lesson=digest,
         reach=estimate_reach(held_out, record, before, material.images),
     )
-    recent = [pair for pair in before.recent_lessons if record.images or pair[0] != record.id]
+    model = fit.model if record.images else fit.model.without_lessons([record.id])
     model = replace(
-        fit.model.with_class(taught),
+        model.with_class(taught).with_lesson(record.id, digest),
         root=root,
-        recent_lessons=(*recent, (record.id, digest))[-RECENT_LESSONS:],
         calibration=recalibrated(before.calibration, held_out.own, held_out.rivals),
     )
     warnings = advice.about_images(taught.images, material.sample[~material.varied])

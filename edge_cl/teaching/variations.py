@@ -13,10 +13,13 @@ from PIL import Image
 from ..arrays import Array
 
 COUNT = 16
-MAX_DEGREES = 15
+MAX_DEGREES = 25
 MAX_SHIFT = 0.08  # of the frame
 MAX_ZOOM = 1.15
 MAX_GAIN = 1.6
+MAX_GAMMA = 1.3
+MAX_SHADING = 0.2
+MAX_WARMTH = 0.15
 
 
 def vary(frames: Sequence[tuple[int, Array]]) -> Iterator[tuple[int, Array]]:
@@ -42,5 +45,13 @@ def vary(frames: Sequence[tuple[int, Array]]) -> Iterator[tuple[int, Array]]:
             (cos, sin, x, -sin, cos, y),
             Image.Resampling.BILINEAR,
         )
-        gain = MAX_GAIN ** (draw(1) - 0.2)
-        yield number, np.asarray(moved.point([min(255, round(v * gain)) for v in range(256)] * 3))
+        # A lamp from one side, of another strength and colour.
+        slope_x = np.linspace(-1, 1, width, dtype=np.float32) * draw(MAX_SHADING)
+        slope_y = np.linspace(-1, 1, height, dtype=np.float32) * draw(MAX_SHADING)
+        shading = (1 + slope_x + slope_y[:, None]) * MAX_GAIN ** (draw(1) - 0.2)
+        warmth, gamma = draw(MAX_WARMTH), MAX_GAMMA ** draw(1)
+        curve = 128 * (np.arange(256) / 128) ** gamma
+        tinted = moved.point(
+            np.outer([1 + warmth, 1, 1 - warmth], curve).clip(0, 255).ravel().tolist()
+        )
+        yield number, (np.asarray(tinted) * shading[..., None]).clip(0, 255).astype(np.uint8)

@@ -11,7 +11,7 @@ from enum import IntEnum
 import numpy as np
 
 from ...arrays import Array
-from ...model.state import ClassRecord, Plan, Reach, Weights
+from ...model.state import ClassRecord, Plan, Weights
 from ...quantization import MAX_BITS, quantize
 from . import tiers
 from .density import MAX_SPREAD, Density
@@ -102,5 +102,5 @@ def recoded(record: ClassRecord, old: Shared, form: Form, new: Shared, plan: Pla
         )
 
     growth = max(mean_distance(decode(record, new)) - mean_distance(exact), 0.0)
-    middle = math.log(math.exp(record.reach.middle) + growth)
-    return replace(record, reach=Reach(middle, record.reach.deviation))
+    reach = replace(record.reach, log_distance=math.log(record.reach.distance + growth))
+    return replace(record, reach=reach)

@@ -8,19 +8,23 @@ from typing import Self
 import numpy as np
 
 from ...arrays import Array
+from ...flows.adam import Descent
 from ...flows.moments import Moments
-from ...model.state import ClassRecord, Model
+from ...model.state import ClassRecord, Model, Plan
 from ..head import Fit, Head, HeldOut
 from ..material import Material
 from . import coding, upkeep
+from .assignment import soft_assignments
 from .coding import Form
 from .density import Density
-from .ranking import Discount, class_layer, sampling_excess, shortlist
+from .ranking import Discount, FirstPass, class_layer, shortlist
 from .shared import Shared
 from .sizing import ResidualSizing
 
 DEFAULT_STEPS = 30
 LESSON_RANK = 128
+MOST_ASSIGNED = 1024
+SLIGHT = 0.05
 
 
 class _Unpacked:
@@ -44,23 +48,6 @@ class _Unpacked:
     @cached_property
     def own(self) -> Discount:
         return Discount.of(coding.decode(self.record, self.shared).layer)
-
-
-class _FirstPass:
-    """Scores from the shared layer alone, for every class at once."""
-
-    def __init__(self, white_means: Array, images: Array, noise: float) -> None:
-        self.centre = white_means.mean(axis=0)  # subtracted first, to keep float32 accurate
-        self.means = white_means - self.centre  # [classes, d]
-        lengths = np.vecdot(self.means, self.means)
-        between = max(float(lengths.mean() - noise * (1 / images).mean()), 0.0)
-        self.excess = sampling_excess(lengths, images, noise, between)
-        self.offsets = (lengths - self.excess).astype(np.float32)
-
-    def __call__(self, white: Array) -> Array:  # [n, d] -> [n, classes]
-        z = white - self.centre
-        scores: Array = np.vecdot(z, z)[:, None] - 2 * (z @ self.means.T) + self.offsets
-        return scores
 
 
 class ResidualHead(Head):
@@ -88,10 +75,13 @@ class ResidualHead(Head):
         return all(coding.is_valid(record, shared, model.plan) for record in model.classes)
 
     @cached_property
-    def _first_pass(self) -> _FirstPass:
+    def _evidence(self) -> Array:
+        return np.array([coding.evidence_of(record) for record in self.model.classes])
+
+    @cached_property
+    def _first_pass(self) -> FirstPass:
         means = np.stack([unpacked.white_mean for unpacked in self._classes])
-        images = np.array([coding.evidence_of(record) for record in self.model.classes])
-        return _FirstPass(means, images, self._shared.white_spread)
+        return FirstPass(means, self._evidence, self._shared.white_spread)
 
     def scores(self, x: Array, among: Array) -> Array:
         white = self._shared.layer.forward(x)
@@ -108,28 +98,34 @@ class ResidualHead(Head):
         return float(error @ error - unpacked.own(error))
 
     def learn(self, record: ClassRecord, material: Material, steps: int | None) -> Fit:
-        model, plan = self.model, self.model.plan
-        lesson = material.moments().principal(LESSON_RANK)
-        before = coding.decode(record, self._shared).moments() if record.images else None
-        moments = before.merged(lesson).principal(LESSON_RANK) if before else lesson
-        steps = DEFAULT_STEPS if steps is None else steps
-        density, descent = Density.fit(moments, plan.class_rank, steps)
-
-        shared, record = upkeep.enrolled(self._shared, model, record)
-        if coding.is_pooled(record) and not shared.settled:
-            if before:  # How far the new images lie from the old ones is scatter too.
-                shared = shared.pooled(
-                    replace(before, rows=before.rows[:0], scatter=0.0).merged(lesson),
-                    material.images,
-                    plan,
-                )
-            else:
-                shared = shared.pooled(lesson, material.images * (1 - 1 / material.vectors), plan)
+        shared, record = upkeep.enrolled(self._shared, self.model, record)
+        before = coding.decode(record, shared).moments() if record.images else None
         record = replace(record, images=record.images + material.images)
-        record = coding.encode(record, density, Form.FINE if before else Form.DRAFT, shared, plan)
-        model = replace(model, shared=shared.weights()).with_class(record)
-        held_out = self._hold_out(material, before)
-        return Fit(model, descent.loss_before, descent.loss_after, held_out)
+        # A new class spends one vector on its mean.
+        freedom = material.images * (1 - (not before) / material.vectors)
+        shared, record, descent = _absorb(
+            shared, record, before, material.moments(), freedom, self.model.plan, steps
+        )
+        model = replace(self.model, shared=shared.weights()).with_class(record)
+        return Fit(model, descent.loss_before, descent.loss_after, self._hold_out(material, before))
+
+    def refined(self, pool: Array) -> Model:
+        model, shared = self.model, self._shared
+        means = np.stack([unpacked.mean for unpacked in self._classes])
+        images = np.array([record.images for record in model.classes])
+        assignments = soft_assignments(pool, means, self._evidence, images, shared)
+        for record, weights in zip(model.classes, assignments.T, strict=True):
+            rows = np.argsort(-weights)[:MOST_ASSIGNED]
+            rows = rows[weights[rows] > weights.max() / 50]
+            # A packed class is rounded again by any change, so a slight one would be a loss.
+            if weights.sum() > SLIGHT * coding.evidence_of(record):
+                lesson = Moments.of(pool[rows].astype(np.float32), weights[rows])
+                before = coding.decode(record, shared).moments()
+                shared, record, _ = _absorb(
+                    shared, record, before, lesson, lesson.count, model.plan
+                )
+                model = model.with_class(record)
+        return replace(model, shared=shared.weights())
 
     def _hold_out(self, material: Material, before: Moments | None) -> HeldOut:
         """Judge under the shared layer as it is now, which has not seen this lesson."""
@@ -159,3 +155,27 @@ class ResidualHead(Head):
 
     def replanned(self, emptied: Model) -> Model:
         return upkeep.replanned(self.model, emptied)
+
+
+def _absorb(
+    shared: Shared,
+    record: ClassRecord,
+    before: Moments | None,
+    lesson: Moments,
+    freedom: float,
+    plan: Plan,
+    steps: int | None = None,
+) -> tuple[Shared, ClassRecord, Descent]:
+    """Fit a class to a lesson and to what it remembers, and pool the lesson's scatter."""
+    moments = lesson = lesson.principal(LESSON_RANK)
+    if before:
+        moments = before.merged(lesson).principal(LESSON_RANK)
+        # How far the new images lie from the old ones is scatter too.
+        lesson = replace(before, rows=before.rows[:0], scatter=0.0).merged(lesson)
+    density, descent = Density.fit(
+        moments, plan.class_rank, DEFAULT_STEPS if steps is None else steps
+    )
+    if coding.is_pooled(record) and not shared.settled:
+        shared = shared.pooled(lesson, freedom, plan)
+    form = Form.FINE if before else Form.DRAFT
+    return shared, coding.encode(record, density, form, shared, plan), descent

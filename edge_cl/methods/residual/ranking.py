@@ -15,15 +15,15 @@ from .density import Density
 from .shared import Shared
 
 SHORTLIST = 12
-TRUST = 1.5
-TRUST_IMAGES = 80
+TRUST = 3.0
+TRUST_IMAGES = 0.7  # for each feature: the count at which half of the trust is earned
 TRUST_VARIANCE = 0.1
 
 
 def class_layer(density: Density, shared: Shared) -> AffineLayer:
     """g_t. Weak directions and those seen in few images are mostly chance, and count for less."""
     energy = np.square(density.factor).sum(axis=1, keepdims=True)
-    trust = TRUST * density.images / (density.images + TRUST_IMAGES)
+    trust = TRUST * density.images / (density.images + TRUST_IMAGES * shared.dim)
     trust = trust * energy / (energy + TRUST_VARIANCE * density.spread + 1e-30)
     return AffineLayer.whitening(shared.layer.forward(density.factor * np.sqrt(trust)), 1.0)
 
@@ -60,6 +60,23 @@ def sampling_excess(offsets: Array, images: Array, noise: float, between: float)
     error = noise / images
     excess: Array = error * np.clip(offsets / (between + error + 1e-30), 0.5, 1.5)
     return excess
+
+
+class FirstPass:
+    """Scores from the shared layer alone, for every class at once."""
+
+    def __init__(self, white_means: Array, images: Array, noise: float) -> None:
+        self.centre = white_means.mean(axis=0)  # subtracted first, to keep float32 accurate
+        self.means = white_means - self.centre  # [classes, d]
+        lengths = np.vecdot(self.means, self.means)
+        between = max(float(lengths.mean() - noise * (1 / images).mean()), 0.0)
+        self.excess = sampling_excess(lengths, images, noise, between)
+        self.offsets = (lengths - self.excess).astype(np.float32)
+
+    def __call__(self, white: Array) -> Array:  # [n, d] -> [n, classes]
+        z = white - self.centre
+        scores: Array = np.vecdot(z, z)[:, None] - 2 * (z @ self.means.T) + self.offsets
+        return scores
 
 
 def shortlist(scores: Array) -> Array:

@@ -1,0 +1,122 @@
+"""Data sets as features, and learners taught from them."""
+
+import argparse
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from edge_cl import Extractor, Learner, Prediction
+from edge_cl.arrays import Array
+from edge_cl.export import default_extractor
+from edge_cl.export.presets import cache_folder
+
+Shots = int | Callable[[int], int] | None  # images a class: a number, one for each class, or all
+
+
+def argument_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the data folder of docs/accuracy.md")
+    return parser
+
+
+@dataclass(frozen=True)
+class Task:
+    """Classes in the order in which they are taught. The label of each is its place."""
+
+    lessons: list[Array]
+    x: Array
+    y: Array
+
+    def first(self, classes: int) -> "Task":
+        return Task(self.lessons[:classes], self.x[self.y < classes], self.y[self.y < classes])
+
+
+@dataclass(frozen=True)
+class DataSet:
+    train: Array  # features, or paths of images
+    train_labels: Array
+    test: Array
+    test_labels: Array
+
+    def task(self, seed: int = 0, shots: Shots = None) -> Task:
+        """The seed picks the order of the classes and the images of each."""
+        rng = np.random.default_rng(seed)
+        order = rng.permutation(np.unique(self.train_labels))
+        lessons = []
+        for place, label in enumerate(order):
+            rows = rng.permutation(np.flatnonzero(self.train_labels == label))
+            lessons.append(self.train[rows[: shots(place) if callable(shots) else shots]])
+        places = {label: place for place, label in enumerate(order)}
+        return Task(lessons, self.test, np.array([places[label] for label in self.test_labels]))
+
+    def for_tuning(self) -> "DataSet":
+        """With a part of the training images standing in for the test images."""
+        share = 3 if len(self.train) < 1000 else 10
+        held = np.random.default_rng(0).permutation(len(self.train)) % share == 0
+        x, y = self.train, self.train_labels
+        return DataSet(x[~held], y[~held], x[held], y[held])
+
+
+def image_paths(folder: Path) -> DataSet:
+    parts = []
+    for split in ("train", "test"):
+        files = sorted(folder.glob(f"{split}/*/*"))
+        parts += [np.array(files), np.array([file.parent.name for file in files])]
+    return DataSet(*parts)
+
+
+@cache
+def resnet_features(data: Path) -> DataSet:
+    return DataSet(**np.load(data / "cifar100_resnet34.npz"))
+
+
+@cache
+def extracted_features(folder: Path, preset: str | None = None) -> DataSet:
+    extractor, images = default_extractor(preset), image_paths(folder)
+    file = cache_folder() / f"{folder.name}-{extractor.identity[:8]}.npz"
+    if not file.exists():
+        np.savez(file, train=extractor.embed(images.train), test=extractor.embed(images.test))
+    saved = np.load(file)
+    return DataSet(saved["train"], images.train_labels, saved["test"], images.test_labels)
+
+
+@cache
+def raw_pixels(folder: Path) -> DataSet:
+    def read(files: Array) -> Array:
+        return np.stack([np.asarray(Image.open(file), np.float32).ravel() for file in files])
+
+    images = image_paths(folder)
+    return DataSet(read(images.train), images.train_labels, read(images.test), images.test_labels)
+
+
+def new_learner(task: Task, **settings: object) -> Learner:
+    return Learner.create(None, Extractor.vectors(task.x.shape[1]), **settings)
+
+
+def teach(learner: Learner, lessons: Sequence, start: int = 0, steps: int | None = None) -> Learner:
+    for place, lesson in enumerate(lessons, start):
+        learner.learn_class(lesson, str(place), steps=steps)
+    return learner
+
+
+def are_right(answers: list[Prediction], y: Array) -> Array:
+    return np.array([int(answer.nearest) for answer in answers]) == y
+
+
+def accuracy(learner: Learner, task: Task, among: Sequence[int] | None = None) -> float:
+    """In percent; with `among`, of those classes' images among those classes."""
+    asked = np.isin(task.y, task.y if among is None else among)
+    labels = None if among is None else list(map(str, among))
+    return 100 * are_right(learner.predict_many(task.x[asked], labels), task.y[asked]).mean()
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for row in chain([header, ["---"] * len(header)], rows):
+        cells = (f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in row)
+        print(f"| {' | '.join(cells)} |", flush=True)
+    print()
