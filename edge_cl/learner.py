@@ -9,9 +9,10 @@ from . import editing
 from .editing import OnConflict
 from .errors import BadArgument, NoClasses
 from .extractors import Extractor
-from .inputs.images import WHOLE_FRAME, ColorOrder, Framing, ImageLike, Images, Region, clean_region
+from .inputs.images import WHOLE_FRAME, ColorOrder, Framing, ImageLike, Images, clean_region
 from .inputs.labels import clean_label, clean_labels
 from .inputs.numbers import share
+from .inputs.resizing import Region
 from .lesson import Lesson, Progress
 from .methods import head_of, new_model
 from .model.file_format import encode

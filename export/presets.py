@@ -3,30 +3,58 @@
 import hashlib
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import BadArgument, BadExtractor
 from ..extractors.extractor import Extractor, file_identity
 from ..extractors.network import RESAMPLE_KEY
 from ..storage.durable import writing
+from .layers import Backbone, Tap
+from .mobilenet import LAST, MIDDLE, PIXEL_MEAN, mobilenet_layers
+
+if TYPE_CHECKING:
+    import onnx
 
 REPOSITORY = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 REVISION = "331fb803779522b685cf942e15f914fb6741c1eb"
 WEIGHTS_SHA256 = "7a7102ec18f62bbfb555b6fe829bbb5af749516b84174926c29ffdfdfc03aec4"
 
-DEFAULT_PRESET = "accurate"
-IDENTITIES = {"accurate": "2ee006035ae6841d150d8e468f2fe95b"}
+DEFAULT_PRESET = "fast"
+
+
+class Preset(NamedTuple):
+    identity: str
+    side: int
+    resample: str
+    integer: bool
+    taps: tuple[Tap, ...]
+
+
+PRESETS = {
+    "accurate": Preset(
+        "8e84cfd044dd515689c7239fb21e55d4", 224, "bicubic", False, (Tap(LAST, 960),)
+    ),
+    # A middle layer knows strokes and textures that the last has given up for ImageNet's classes.
+    "fast": Preset(
+        "3ea7b1b31a22574301e756ab83117914",
+        160,
+        "sampled",
+        True,
+        (Tap(LAST, 960), Tap(MIDDLE, 320, 0.5)),
+    ),
+}
 
 
 def default_extractor(preset: str | None = None) -> Extractor:
     """A ready-made extractor. The first call downloads 15 MB; later ones read the cache."""
     preset = DEFAULT_PRESET if preset is None else preset
-    if preset not in IDENTITIES:
-        raise BadArgument(f"the presets are {', '.join(IDENTITIES)}, not {preset!r}")
+    if preset not in PRESETS:
+        raise BadArgument(f"the presets are {', '.join(PRESETS)}, not {preset!r}")
     path = cache_folder() / f"{preset}.onnx"
     if extractor := _load_if_intact(path, preset):
         return extractor
     try:
-        data = _build(path)
+        data = _build(preset)
     except ImportError as error:
         raise BadExtractor(
             f"building the extractor needs the [export] extra ({error}). {_by_hand(path)}"
@@ -45,22 +73,36 @@ def cache_folder() -> Path:
 
 def _load_if_intact(path: Path, preset: str) -> Extractor | None:
     try:
-        intact = file_identity(path).hex() == IDENTITIES[preset]
+        intact = file_identity(path).hex() == PRESETS[preset].identity
     except BadExtractor:
         return None
     return Extractor.load(path) if intact else None
 
 
-def _build(path: Path) -> bytes:
-    import onnx
+def preset_backbone(preset: str) -> Backbone:
     from safetensors.numpy import load
 
-    from .mobilenet import build_mobilenet
+    weights = load(_download_weights(cache_folder() / f"{preset}.onnx"))
+    return Backbone(
+        mobilenet_layers(weights), PRESETS[preset].taps, PRESETS[preset].side, PIXEL_MEAN
+    )
 
-    model = build_mobilenet(load(_download_weights(path)), side=224)
-    onnx.helper.set_model_props(model, {RESAMPLE_KEY: "bicubic"})
+
+def serialized(model: "onnx.ModelProto", preset: str) -> bytes:
+    model.metadata_props.add(key=RESAMPLE_KEY, value=PRESETS[preset].resample)
     model.doc_string = f"Weights: https://huggingface.co/{REPOSITORY}, Apache-2.0."
     return bytes(model.SerializeToString())
+
+
+def _build(preset: str) -> bytes:
+    from .activity import expected_activity
+    from .graph import float_model
+    from .integer import integer_model
+
+    backbone = preset_backbone(preset)
+    if PRESETS[preset].integer:
+        return serialized(integer_model(backbone, expected_activity(backbone)), preset)
+    return serialized(float_model(backbone), preset)
 
 
 def _download_weights(path: Path) -> bytes:

@@ -81,7 +81,7 @@ def empty_cache(tmp_path, monkeypatch):
 def test_a_damaged_cache_is_rebuilt_to_the_same_identity(accurate, empty_cache):
     empty_cache.mkdir()
     (empty_cache / "accurate.onnx").write_bytes(accurate.path.read_bytes()[:99_999])
-    assert default_extractor("accurate").identity == "2ee006035ae6841d150d8e468f2fe95b"
+    assert default_extractor("accurate").identity == accurate.identity
 
 
 def test_offline_the_error_gives_steps_that_work(accurate, empty_cache, monkeypatch):

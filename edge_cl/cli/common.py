@@ -8,9 +8,10 @@ from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from ..errors import BadImage
+from ..errors import BadImage, StorageError
 from ..inputs.folders import image_files
 from ..learner import DEFAULT_ACCEPT_RATE, Learner
+from ..storage.durable import writing
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -65,6 +66,14 @@ def images_at(path: Path) -> list[Path]:
     if not (files := image_files(path)):
         raise BadImage(f"there are no images in {str(path)!r}")
     return files
+
+
+def write_new(path: Path, data: bytes) -> None:
+    """Another file there may be the only copy of something, so it is never replaced."""
+    with writing(path.resolve()) as folder:
+        if path.exists() and path.read_bytes() != data:
+            raise StorageError(f"{str(path)!r} already exists with other contents")
+        folder.write(path.resolve(), data)
 
 
 def progress_bar(items: Iterable[T], total: int, name: str) -> "tqdm[T]":

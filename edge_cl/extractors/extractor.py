@@ -104,7 +104,7 @@ class Extractor:
 
     def _pixels(self, image: Any, framing: Framing) -> Array:
         assert self._network is not None
-        return to_pixels(image, self._network.size, self._network.resample, framing)
+        return to_pixels(image, self._network.resizer, framing)
 
     def _run(self, pixels: Array) -> Embedded:
         assert self._network is not None

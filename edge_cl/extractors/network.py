@@ -4,13 +4,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
 from ..arrays import Array
 from ..errors import BadExtractor
+from ..inputs.resizing import FILTERS, Resizer
 
 RESAMPLE_KEY = "edge_cl.resample"
-_RESAMPLE = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 
 
 class Network:
@@ -18,7 +16,7 @@ class Network:
 
     def __init__(self, path: Path, threads: int) -> None:
         self._path = path
-        self._session = _start_session(path, threads)
+        self._session = start_session(path, threads)
         inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
         metadata = self._session.get_modelmeta().custom_metadata_map
         resample = metadata.get(RESAMPLE_KEY, "bilinear")
@@ -26,15 +24,14 @@ class Network:
             case (
                 [("tensor(uint8)", [_, int(height), int(width), 3])],
                 [("tensor(float)", [_, int(dim)])],
-            ) if resample in _RESAMPLE:
-                self.size, self.dim = (width, height), dim
+            ) if resample in FILTERS:
+                self.resizer, self.dim = Resizer(width, height, resample), dim
             case found:
                 raise BadExtractor(
                     f"{str(path)!r} is not an extractor. One takes uint8 pixels [n, height, width, "
                     f"3], normalises them itself and gives float features [n, dim]; this file maps "
                     f"{found[0]} to {found[1]} after {resample} resizing"
                 )
-        self.resample = _RESAMPLE[resample]
         self._input = inputs[0].name
 
     def __call__(self, pixels: Array) -> Array:
@@ -45,7 +42,7 @@ class Network:
         return features
 
 
-def _start_session(path: Path, threads: int) -> Any:
+def start_session(model: Path | bytes, threads: int = 1) -> Any:
     # Imported late: vector models must work on boards that have no onnxruntime.
     try:
         import onnxruntime
@@ -57,9 +54,9 @@ def _start_session(path: Path, threads: int) -> Any:
     options.log_severity_level = 4
     options.add_session_config_entry("session.force_spinning_stop", "1")  # no CPU used while idle
     try:
-        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     except Exception as error:
-        raise BadExtractor(f"onnxruntime cannot load {str(path)!r}: {error}") from error
+        raise BadExtractor(f"onnxruntime cannot load the graph: {error}") from error
 
 
 # onnxruntime reads this once, when it is first imported by anyone in the process.

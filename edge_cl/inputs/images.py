@@ -14,12 +14,12 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from ..arrays import Array
 from ..errors import BadArgument, BadImage
 from .folders import image_files
+from .resizing import Region, Resizer
 
 Encoded = str | os.PathLike[str] | bytes | bytearray | memoryview
 ImageLike = Encoded | Image.Image | Array | Sequence[float]
 Images = ImageLike | Iterable[ImageLike]
 ColorOrder = Literal["rgb", "bgr"]
-Region = tuple[float, float, float, float]  # left, top, right, bottom, as fractions of the frame
 
 WHOLE_FRAME: Region = (0.0, 0.0, 1.0, 1.0)
 MAX_PIXELS = 80_000_000
@@ -70,25 +70,23 @@ def each_image(images: Any) -> Iterable[Any]:
     return images
 
 
-def to_pixels(
-    image: Any, size: tuple[int, int], resample: Image.Resampling, framing: Framing
-) -> Array:
-    """uint8 [height, width, 3] for a `size` of (width, height)."""
+def to_pixels(image: Any, resizer: Resizer, framing: Framing) -> Array:
+    """uint8 [height, width, 3], of the resizer's size."""
     if not isinstance(image, (*ENCODED_TYPES, Image.Image)):
-        return _resize(_from_array(image, framing.color_order), size, resample, framing.region)
+        return _from_array(image, resizer, framing)
     try:
         if isinstance(image, Image.Image):
             _check_size(*image.size)
-            return _resize(ImageOps.exif_transpose(image), size, resample, framing.region)
+            return resizer(_plain(ImageOps.exif_transpose(image)), framing.region)
         source = os.fspath(image) if isinstance(image, str | os.PathLike) else io.BytesIO(image)
         with Image.open(source, formats=_FORMATS) as opened:
             _check_size(*opened.size)
             # A JPEG can decode straight to a fraction of its size. It is not yet upright here.
             left, top, right, bottom = framing.region
-            side = math.ceil(max(size[0] / (right - left), size[1] / (bottom - top)))
+            side = math.ceil(max(resizer.width / (right - left), resizer.height / (bottom - top)))
             opened.draft(None, (side, side))
             ImageOps.exif_transpose(opened, in_place=True)
-            return _resize(opened, size, resample, framing.region)
+            return resizer(_plain(opened), framing.region)
     except UnidentifiedImageError as error:
         raise BadImage(
             f"cannot read {_name(image)}: it is damaged, or none of {', '.join(_FORMATS)}"
@@ -107,9 +105,8 @@ def _check_size(width: int, height: int) -> None:
         raise BadImage(f"it has {width}x{height} pixels; an image has from 1 to {MAX_PIXELS:,}")
 
 
-def _resize(
-    image: Image.Image, size: tuple[int, int], resample: Image.Resampling, region: Region
-) -> Array:
+def _plain(image: Image.Image) -> Image.Image:
+    """As 8-bit RGB or grey."""
     if image.mode.startswith("I") or image.mode == "F":  # convert() would clip these to white
         deep = np.asarray(image)
         if image.mode == "I" and deep.min() >= 0 and deep.max() <= 0xFFFF:
@@ -117,13 +114,7 @@ def _resize(
         image = Image.fromarray(_to_uint8(deep))
     if image.has_transparency_data:
         image = _on_white(image.convert("RGBA"))
-    if image.mode not in ("RGB", "L"):
-        image = image.convert("RGB")
-    left, top, right, bottom = region
-    box = (left * image.width, top * image.height, right * image.width, bottom * image.height)
-    # reducing_gap averages whole blocks first, which is far cheaper than a wide filter.
-    image = image.resize(size, resample, box, reducing_gap=1.0)
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    return image if image.mode in ("RGB", "L") else image.convert("RGB")
 
 
 def _on_white(rgba: Image.Image) -> Image.Image:
@@ -133,7 +124,7 @@ def _on_white(rgba: Image.Image) -> Image.Image:
     return Image.alpha_composite(Image.new("RGBA", rgba.size, "white"), rgba)
 
 
-def _from_array(image: Any, color_order: ColorOrder) -> Image.Image:
+def _from_array(image: Any, resizer: Resizer, framing: Framing) -> Array:
     array = numeric_array(image, "an image is a path, encoded bytes, a Pillow image or an array")
     if array.ndim == 4 and len(array) == 1:
         array = array[0]
@@ -149,10 +140,13 @@ def _from_array(image: Any, color_order: ColorOrder) -> Image.Image:
     height, width, channels = array.shape
     _check_size(width, height)
     mode = {1: "L", 3: "RGB", 4: "RGBA"}[channels]
-    layout = mode.replace("RGB", color_order.upper())
-    return Image.frombytes(
-        mode, (width, height), np.ascontiguousarray(_to_uint8(array)), "raw", layout
-    )
+    layout = mode.replace("RGB", framing.color_order.upper())
+
+    def as_image(rows: Array) -> Image.Image:
+        data = np.ascontiguousarray(rows)
+        return _plain(Image.frombytes(mode, (width, len(rows)), data, "raw", layout))
+
+    return resizer.of_array(_to_uint8(array), framing.region, as_image)
 
 
 def numeric_array(value: Any, expected: str) -> Array:

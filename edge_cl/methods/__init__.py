@@ -2,8 +2,8 @@
 
 from ..errors import BadArgument
 from ..extractors import Extractor
-from ..inputs.images import Region
 from ..inputs.numbers import whole_number
+from ..inputs.resizing import Region
 from ..inputs.sizes import parse_size
 from ..model.accounting import choose_plan
 from ..model.state import MAX_BUDGET_BYTES, MAX_CLASSES, Model, Plan

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import Conflict, UnknownLabel
-from ..inputs.images import Region
+from ..inputs.resizing import Region
 from ..quantization import Quantized
 
 RECENT_LESSONS = 16

@@ -1,0 +1,75 @@
+"""Cropping an image and bringing it to the size that a network takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from PIL import Image
+
+from ..arrays import Array
+
+Region = tuple[float, float, float, float]  # left, top, right, bottom, as fractions of the frame
+Size = tuple[int, int]  # width, height
+
+# "sampled" shrinks by averaging 2 or 3 samples each way, in a third of a filter's time.
+FILTERS = {
+    "bilinear": Image.Resampling.BILINEAR,
+    "bicubic": Image.Resampling.BICUBIC,
+    "sampled": Image.Resampling.BICUBIC,
+}
+
+
+@dataclass(frozen=True)
+class Resizer:
+    width: int
+    height: int
+    method: str
+
+    def __call__(self, image: Image.Image, region: Region) -> Array:
+        box = _box(image.size, region)
+        if grid := self._grid(box):
+            return self._averaged(image.resize(grid, Image.Resampling.NEAREST, box))
+        # reducing_gap averages whole blocks first, which is far cheaper than a wide filter.
+        size = self.width, self.height
+        return _rgb(image.resize(size, FILTERS[self.method], box, reducing_gap=1.0))
+
+    def of_array(
+        self, array: Array, region: Region, as_image: Callable[[Array], Image.Image]
+    ) -> Array:
+        """The same pixels as from `as_image(array)`, converting only the rows that are sampled."""
+        left, top, right, bottom = box = _box((array.shape[1], len(array)), region)
+        if not (grid := self._grid(box)):
+            return self(as_image(array), region)
+        rows = as_image(array[_sampled_rows(len(array), top, bottom, grid[1])])
+        return self._averaged(
+            rows.resize(grid, Image.Resampling.NEAREST, (left, 0, right, grid[1]))
+        )
+
+    def _grid(self, box: Region) -> Size | None:
+        across, down = (box[2] - box[0]) / self.width, (box[3] - box[1]) / self.height
+        if self.method != "sampled" or min(across, down) <= 1:
+            return None
+        x, y = (2 if ratio <= 4 else 3 for ratio in (across, down))
+        return x * self.width, y * self.height
+
+    def _averaged(self, samples: Image.Image) -> Array:
+        return _rgb(samples.reduce((samples.width // self.width, samples.height // self.height)))
+
+
+def _box(size: Size, region: Region) -> Region:
+    (width, height), (left, top, right, bottom) = size, region
+    return left * width, top * height, right * width, bottom * height
+
+
+@lru_cache(maxsize=8)
+def _sampled_rows(height: int, top: float, bottom: float, count: int) -> Array:
+    numbers = Image.fromarray(np.arange(height, dtype=np.int32)[:, None])
+    return np.asarray(numbers.resize((1, count), Image.Resampling.NEAREST, (0, top, 1, bottom)))[
+        :, 0
+    ]
+
+
+def _rgb(image: Image.Image) -> Array:
+    rgb = image if image.mode == "RGB" else image.convert("RGB")
+    return np.frombuffer(rgb.tobytes(), np.uint8).reshape(image.height, image.width, 3)

@@ -1,0 +1,66 @@
+"""The fast preset, quantized on a user's own images, and what that loses."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import BadImage
+from ..extractors import Extractor
+from ..flows.features import prepare
+from ..inputs.images import Framing, to_pixels
+from ..inputs.resizing import Resizer
+from ..learner import Learner
+from .activity import expected_activity, measured_activity
+from .graph import float_model
+from .integer import integer_model
+from .presets import PRESETS, preset_backbone, serialized
+
+PRESET = "fast"
+FEWEST_IMAGES, MOST_IMAGES = 10, 1000
+
+
+@dataclass(frozen=True)
+class Fidelity:
+    """Of one form of the network, on images that calibration did not see."""
+
+    error: float  # squared, from the float network's features, as a share of their variance
+    accuracy: float | None  # if the images lie in class folders
+
+
+def calibrate(files: Sequence[Path]) -> tuple[bytes, dict[str, Fidelity]]:
+    """An ONNX file calibrated on half of the images, and how three forms do on the other half."""
+    if len(files) < FEWEST_IMAGES:
+        raise BadImage(f"calibration needs at least {FEWEST_IMAGES} images, not {len(files)}")
+    files = files[:: -(-len(files) // MOST_IMAGES)]
+    backbone, seen, unseen = preset_backbone(PRESET), files[::2], files[1::2]
+    resizer = Resizer(backbone.side, backbone.side, PRESETS[PRESET].resample)
+    activity = measured_activity(backbone, (to_pixels(file, resizer, Framing()) for file in seen))
+    forms = {
+        "float": serialized(float_model(backbone), PRESET),
+        "preset": serialized(integer_model(backbone, expected_activity(backbone)), PRESET),
+        "calibrated": serialized(integer_model(backbone, activity), PRESET),
+    }
+    features, report = {}, {}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, data in forms.items():
+            Path(folder, name).write_bytes(data)
+            extractor = Extractor.load(Path(folder, name))
+            features[name] = prepare(extractor.embed(unseen), root=True)
+            spread = max(float(features["float"].var(axis=0).sum()), 1e-12)
+            error = float(np.square(features[name] - features["float"]).sum(axis=1).mean())
+            report[name] = Fidelity(error / spread, _accuracy(extractor, seen, unseen))
+    return forms["calibrated"], report
+
+
+def _accuracy(extractor: Extractor, seen: Sequence[Path], unseen: Sequence[Path]) -> float | None:
+    folders = list(dict.fromkeys(file.parent for file in seen))
+    if len(folders) < 2:
+        return None
+    learner = Learner.create(None, extractor, budget="16MiB", max_classes=len(folders))
+    for number, folder in enumerate(folders):
+        learner.learn_class([file for file in seen if file.parent == folder], str(number))
+    guesses = (folders[int(answer.nearest)] for answer in learner.predict_many(unseen))
+    return float(np.mean([a == file.parent for a, file in zip(guesses, unseen, strict=True)]))

@@ -1,0 +1,87 @@
+"""Writing an extractor's ONNX graph."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from ..arrays import Array
+from .layers import PIXELS, Add, Backbone
+
+CHANNELS_FIRST, CHANNELS_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
+
+
+class Graph:
+    """Collects nodes and constants; each method returns the name of the tensor it made."""
+
+    def __init__(self) -> None:
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[TensorProto] = []
+
+    def constant(self, values: Any, dtype: type = np.float32) -> str:
+        name = f"w{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(np.asarray(values).astype(dtype), name))
+        return name
+
+    def node(self, op: str, *inputs: str, **attributes: Any) -> str:
+        name = f"x{len(self._nodes)}"
+        self._nodes.append(helper.make_node(op, inputs, [name], **attributes))
+        return name
+
+    def model(self, output: str, side: int, dim: int) -> onnx.ModelProto:
+        """From uint8 pixels [n, side, side, 3] to `output`, the last node's, as [n, dim]."""
+        assert self._nodes[-1].output == [output]
+        self._nodes[-1].output[0] = "features"
+        graph = helper.make_graph(
+            self._nodes,
+            "extractor",
+            [helper.make_tensor_value_info(PIXELS, TensorProto.UINT8, ["n", side, side, 3])],
+            [helper.make_tensor_value_info("features", TensorProto.FLOAT, ["n", dim])],
+            self._constants,
+        )
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+
+
+def float_layers(graph: Graph, backbone: Backbone) -> dict[str, str]:
+    """Write the layers in float32. Returns the tensor of each, by the layer's name."""
+    x = graph.node(
+        "Cast", graph.node("Transpose", PIXELS, perm=CHANNELS_FIRST), to=TensorProto.FLOAT
+    )
+    # The mean cannot fold into the first layer as the deviation does: that layer pads with zeros.
+    tensors = {
+        PIXELS: graph.node("Sub", x, graph.constant(backbone.pixel_mean.reshape(1, 3, 1, 1)))
+    }
+    for layer in backbone.layers:
+        if isinstance(layer, Add):
+            x = graph.node("Add", *(tensors[source] for source in layer.sources))
+        else:
+            weights = graph.constant(layer.kernel), graph.constant(layer.bias)
+            x = graph.node("Conv", tensors[layer.source], *weights, **layer.attributes)
+            x = graph.node("Relu", x) if layer.relu else x
+        tensors[layer.name] = x
+    return tensors
+
+
+def float_model(backbone: Backbone) -> onnx.ModelProto:
+    graph = Graph()
+    tensors = float_layers(graph, backbone)
+    pooled = [
+        graph.node("Flatten", graph.node("GlobalAveragePool", tensors[tap.layer]))
+        for tap in backbone.taps
+    ]
+    return with_features(graph, backbone, pooled, {})
+
+
+def with_features(
+    graph: Graph, backbone: Backbone, pooled: list[str], scales: dict[str, Array]
+) -> onnx.ModelProto:
+    """Finish with the taps side by side. `pooled` [n, channels] is in units of `scales`."""
+    parts, factors = [], []
+    for tap, x in zip(backbone.taps, pooled, strict=True):
+        bounds = (graph.constant([number], np.int64) for number in (0, tap.channels, 1))
+        parts.append(graph.node("Slice", x, *bounds))
+        factors.append(tap.weight * scales.get(tap.layer, np.ones(tap.channels))[: tap.channels])
+    joined = graph.node("Concat", *parts, axis=1)
+    features = graph.node("Mul", joined, graph.constant(np.concatenate(factors)))
+    return graph.model(features, backbone.side, backbone.dim)
