@@ -12,7 +12,6 @@ from .storage.store import Store
 from .teaching import advice
 from .teaching.collector import Collector
 from .teaching.teach import LessonResult, Request, target, teach
-from .teaching.variations import vary
 
 Progress = Callable[[int], object]  # called with the number of images read so far
 
@@ -66,9 +65,7 @@ class Lesson:
         collector = self._open()
         if not collector.images:
             raise BadImage("the lesson has no images")
-        altered = list(vary(collector.frames.items))
-        features = self._extractor.embed([pixels for _, pixels in altered])
-        material = collector.material([(n, x) for (n, _), x in zip(altered, features, strict=True)])
+        material = collector.material(self._extractor.embed)
         self.result = self._store.commit(
             lambda head: teach(
                 head, self._request, material, collector.digest, bool(collector.root)

@@ -5,6 +5,7 @@ Shapes: d features, k or r low-rank directions, n samples. No [d, d] matrix is e
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -29,11 +30,17 @@ class AffineLayer:
         stretch = np.sqrt(1 + energy.clip(0) / variance).astype(factor.dtype)
         return cls(rotation.T.astype(factor.dtype) @ factor, stretch, math.sqrt(variance))
 
-    @property
+    @cached_property
     def v(self) -> Array:
         """The diagonal of V, written so that it stays finite for a row of B that is zero."""
         diagonal: Array = -1 / (self.sigma**2 * self.stretch * (1 + self.stretch))
         return diagonal
+
+    @cached_property
+    def damping(self) -> Array:
+        """[k], such that σ²·‖forward(x)‖² = ‖x‖² − ‖damping·B·x‖²."""
+        damping: Array = 1 / (self.sigma * self.stretch)
+        return damping
 
     @property
     def log_det(self) -> float:

@@ -18,19 +18,19 @@ def wants_root(features: Array) -> bool:
 
 def prepare(features: Array, root: bool) -> Array:  # [..., d]
     """Signed square root if `root`, then unit length, then a fixed rotation."""
-    x = features.astype(np.float64)
-    if root:
-        x = np.copysign(np.sqrt(np.abs(x)), x)
-    x /= np.maximum(np.linalg.norm(x, axis=-1, keepdims=True), 1e-300)
+    x = np.copysign(np.sqrt(np.abs(features)), features) if root else features
+    wide = x.astype(np.float64)  # whose squares cannot overflow
+    x = (wide / np.sqrt(np.vecdot(wide, wide) + 1e-300)[..., None]).astype(np.float32)
     # Random signs and a Hartley transform spread a few large values over all coordinates,
     # which saves about half a bit in everything that is quantized later.
-    spectrum = np.fft.fft(x * _signs(x.shape[-1]), norm="ortho")
-    rotated: Array = (spectrum.real - spectrum.imag).astype(np.float32)
-    return rotated
+    dim = x.shape[-1]
+    half = np.fft.rfft(x * _signs(dim), norm="ortho")
+    mirrored = half[..., (dim - 1) // 2 : 0 : -1]
+    return np.concatenate([half.real - half.imag, mirrored.real + mirrored.imag], axis=-1)
 
 
 @cache
 def _signs(dim: int) -> Array:
     # From a hash, because NumPy's generators may change between releases.
     stream = np.frombuffer(hashlib.shake_128(b"edge-cl").digest(dim), np.uint8)
-    return 1.0 - 2.0 * (stream & 1)
+    return 1 - 2 * (stream & 1).astype(np.float32)

@@ -40,10 +40,10 @@ class Moments:
             self.scatter + other.scatter + float(between @ between),
         )
 
-    def weighing(self, count: float) -> "Moments":
-        """The same mean and covariance with the weight of `count` vectors."""
-        ratio = count / self.count
-        return Moments(count, self.mean, self.rows * ratio**0.5, self.scatter * ratio)
+    def widened(self, rows: Array) -> "Moments":
+        """With more scatter around the same mean."""
+        scatter = self.scatter + float(np.square(rows).sum())
+        return replace(self, rows=np.vstack([self.rows, rows]), scatter=scatter)
 
     def principal(self, rank: int) -> "Moments":
         return replace(self, rows=principal_rows(self.rows, rank))

@@ -10,6 +10,7 @@ from ..arrays import Array
 from ..flows.moments import Moments
 
 FOLDS = 8
+SHIFT_WEIGHT = 0.3
 
 
 class Fold(NamedTuple):
@@ -25,6 +26,7 @@ class Material:
     sample: Array  # [n, d]
     varied: Array  # [n] bool: an altered copy of an image, not an image
     origin: Array  # [n] the number of the image that a row comes from
+    shifts: Array  # [copies, d] each altered copy less its image
     rest: Moments
 
     @property
@@ -32,8 +34,7 @@ class Material:
         return len(self.sample) + self.rest.count
 
     def moments(self) -> Moments:
-        """Altered copies shape the moments but add no weight: they are not new evidence."""
-        return self.rest.merged(Moments.of(self.sample)).weighing(self.images)
+        return self._moments(np.ones(len(self.sample), bool))
 
     def folds(self) -> Iterator[Fold]:
         if self.rest.count >= 4 * len(self.sample):
@@ -45,7 +46,11 @@ class Material:
         else:
             groups = np.where(self.varied, np.arange(len(self.sample)) % FOLDS, -1)
         for group in np.unique(groups[groups >= 0]):
-            held = groups == group
-            training = self.rest.merged(Moments.of(self.sample[~held]))
-            images = self.images - int(np.count_nonzero(held & ~self.varied))
-            yield Fold(held, training.weighing(images))
+            yield Fold(groups == group, self._moments(groups != group))
+
+    def _moments(self, used: Array) -> Moments:
+        """Altered copies add to the scatter, but neither move the mean nor count as evidence."""
+        real = self.rest.merged(Moments.of(self.sample[used & ~self.varied]))
+        shifts = self.shifts[used[self.varied]]
+        weight = SHIFT_WEIGHT * min(real.count, len(self.shifts)) / max(len(shifts), 1)
+        return real.widened(shifts * weight**0.5)

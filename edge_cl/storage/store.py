@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..errors import Closed, ExtractorMismatch, ReadOnly
+from ..flows.threads import one_core
 from ..methods.head import Head
 from ..model.file_format import encode
 from ..model.state import Model
@@ -70,6 +71,7 @@ class Store:
         if self._read_only:
             raise ReadOnly(f"{str(self.path)!r} was opened read-only")
 
+    @one_core()
     def _changed(self, change: Change[T]) -> tuple[Head, T]:
         model, result = change(self.head)
         if model is self.head.model:

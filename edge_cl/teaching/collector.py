@@ -2,6 +2,8 @@
 
 import hashlib
 import random
+from collections.abc import Callable
+from itertools import cycle, islice
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -10,11 +12,13 @@ from ..arrays import Array
 from ..extractors.extractor import Embedded
 from ..flows.features import prepare, wants_root
 from ..flows.moments import Moments
+from ..flows.threads import one_core
 from ..methods.material import Material
+from .variations import vary
 
 BLOCK = 512  # vectors gathered before they are folded into the sketch
 SKETCH_RANK = 192
-FRAMES_KEPT = 8
+FRAMES_KEPT, COPIES = 8, 16
 
 T = TypeVar("T")
 
@@ -47,7 +51,7 @@ class Collector:
     def __init__(self, dim: int, sample_size: int, root: bool | None) -> None:
         self.images = 0
         self.root = root  # None until the first vectors have decided it
-        self.frames = Reservoir[tuple[int, Array]](FRAMES_KEPT)
+        self._frames = Reservoir[tuple[int, Embedded]](FRAMES_KEPT)
         self._sample = Reservoir[tuple[int, Array]](sample_size)
         self._block: list[Array] = []
         self._rest = Moments.of(np.zeros((0, dim), np.float32))
@@ -62,25 +66,32 @@ class Collector:
         source, features = embedded
         self._digest += digest_of(source)
         if source.ndim > 1:
-            self.frames.offer((self.images, source))
+            self._frames.offer((self.images, embedded))
         if left_out := self._sample.offer((self.images, features)):
             self._block.append(left_out[1])
         self.images += 1
         if len(self._block) >= BLOCK:
-            self._rest, self._block = self._with_block().principal(SKETCH_RANK), []
+            with one_core():
+                self._rest, self._block = self._with_block().principal(SKETCH_RANK), []
 
     def preview(self) -> Array:
         """Prepared features of the sample so far."""
         features = [features for _, features in self._sample.items]
         return prepare(np.array(features).reshape(-1, len(self._rest.mean)), self.root is not False)
 
-    def material(self, variations: list[tuple[int, Array]]) -> Material:
-        """`variations` are features of altered frames, each with the number of its frame."""
-        origin, features = zip(*self._sample.items, *variations, strict=True)
-        varied = np.arange(len(origin)) >= len(self._sample.items)
-        sample = self._prepare(np.stack(features))
+    @one_core()
+    def material(self, embed: Callable[[list[Array]], Array]) -> Material:
+        """`embed` gives the features of the altered copies of some frames."""
+        frames = list(islice(cycle(self._frames.items), COPIES))
+        copies = embed(list(vary([frame.source for _, frame in frames])))
+        rows = [*self._sample.items, *((number, frame.features) for number, frame in frames)]
+        origin, features = map(np.array, zip(*rows, strict=True))
+        varied = np.arange(len(rows)) >= len(self._sample.items)
+        sample = self._prepare(features)
+        shifts = self._prepare(copies) - sample[varied]
+        sample[varied] += shifts
         rest = self._with_block().principal(SKETCH_RANK)
-        return Material(self.images, sample, varied, np.array(origin), rest)
+        return Material(self.images, sample, varied, origin, shifts, rest)
 
     def _with_block(self) -> Moments:
         if not self._block:

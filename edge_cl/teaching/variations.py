@@ -12,7 +12,6 @@ from PIL import Image
 
 from ..arrays import Array
 
-COUNT = 16
 MAX_DEGREES = 25
 MAX_SHIFT = 0.08  # of the frame
 MAX_ZOOM = 1.15
@@ -22,15 +21,14 @@ MAX_SHADING = 0.2
 MAX_WARMTH = 0.15
 
 
-def vary(frames: Sequence[tuple[int, Array]]) -> Iterator[tuple[int, Array]]:
-    """Altered copies of numbered frames; the same frames always give the same copies."""
+def vary(frames: Sequence[Array]) -> Iterator[Array]:
+    """An altered copy of each frame; the same frames always give the same copies."""
     chance = random.Random(0)
 
     def draw(limit: float) -> float:
         return limit * (2 * chance.random() - 1)
 
-    for index in range(COUNT if frames else 0):
-        number, pixels = frames[index % len(frames)]
+    for pixels in frames:
         height, width, _ = pixels.shape
         angle, zoom = math.radians(draw(MAX_DEGREES)), MAX_ZOOM ** draw(1)
         cos, sin = math.cos(angle) / zoom, math.sin(angle) / zoom
@@ -54,4 +52,4 @@ def vary(frames: Sequence[tuple[int, Array]]) -> Iterator[tuple[int, Array]]:
         tinted = moved.point(
             np.outer([1 + warmth, 1, 1 - warmth], curve).clip(0, 255).ravel().tolist()
         )
-        yield number, (np.asarray(tinted) * shading[..., None]).clip(0, 255).astype(np.uint8)
+        yield (np.asarray(tinted) * shading[..., None]).clip(0, 255).astype(np.uint8)

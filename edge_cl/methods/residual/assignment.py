@@ -27,10 +27,10 @@ def soft_assignments(
     for _ in range(ROUNDS):
         counts = evidence + weights.sum(axis=0)
         sums = evidence[:, None] * means + sum(weights[b].T @ pool[b] for b in blocks)
-        moved = shared.layer.forward((sums / counts[:, None]).astype(np.float32))
-        first_pass = FirstPass(moved, counts, shared.white_spread)
+        moved = (sums / counts[:, None]).astype(np.float32)
+        first_pass = FirstPass(moved, shared.pull(moved), counts, shared)
         for block in blocks:
-            scores = first_pass(shared.layer.forward(pool[block].astype(np.float32)))
+            scores = first_pass(pool[block].astype(np.float32))
             best = scores.min(axis=1, keepdims=True)
             odds = np.exp(SHARPNESS * (best - scores) / np.maximum(np.abs(best), 1))
             weights[block] = WORTH * np.square(odds / odds.sum(axis=1, keepdims=True))

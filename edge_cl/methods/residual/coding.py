@@ -39,6 +39,10 @@ def flagged(record: ClassRecord, pooled: bool) -> ClassRecord:
     return replace(record, weights=replace(record.weights, flags=form_of(record) | POOLED * pooled))
 
 
+def rank_of(record: ClassRecord) -> int:
+    return sum(matrix.rows for matrix in record.weights.matrices[1:])
+
+
 def evidence_of(record: ClassRecord) -> float:
     """Its labelled images, and what unlabelled ones were worth."""
     return record.weights.numbers[1]

@@ -17,37 +17,15 @@ from . import coding, upkeep
 from .assignment import soft_assignments
 from .coding import Form
 from .density import Density
-from .ranking import Discount, FirstPass, class_layer, shortlist
+from .ranking import FirstPass, class_layer, discounts
 from .shared import Shared
 from .sizing import ResidualSizing
+from .unpacked import Unpacked
 
 DEFAULT_STEPS = 30
 LESSON_RANK = 128
 MOST_ASSIGNED = 1024
 SLIGHT = 0.05
-
-
-class _Unpacked:
-    """One class in RAM. Each part is unpacked when it is first needed."""
-
-    def __init__(self, record: ClassRecord, shared: Shared) -> None:
-        self.record, self.shared = record, shared
-
-    @cached_property
-    def mean(self) -> Array:
-        return coding.decode_mean(self.record, self.shared)
-
-    @cached_property
-    def white_mean(self) -> Array:
-        return self.shared.layer.forward(coding.decode_mean(self.record, self.shared))
-
-    @cached_property
-    def ranking(self) -> Discount:
-        return Discount.of(class_layer(coding.decode(self.record, self.shared), self.shared))
-
-    @cached_property
-    def own(self) -> Discount:
-        return Discount.of(coding.decode(self.record, self.shared).layer)
 
 
 class ResidualHead(Head):
@@ -57,14 +35,17 @@ class ResidualHead(Head):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self._shared = Shared.read(model.shared, model.dim)
-        self._classes = [_Unpacked(record, self._shared) for record in model.classes]
+        self._rank = max((coding.rank_of(record) for record in model.classes), default=0)
+        self._classes = [Unpacked(record, self._shared, self._rank) for record in model.classes]
 
     def successor(self, model: Model) -> Self:
         head = type(self)(model)
         if model.shared == self.model.shared:
-            known = {id(unpacked.record): unpacked for unpacked in self._classes}
             head._shared = self._shared
-            head._classes = [known.get(id(r)) or _Unpacked(r, self._shared) for r in model.classes]
+            known = {id(u.record): u for u in self._classes if head._rank == self._rank}
+            head._classes = [
+                known.get(id(r)) or Unpacked(r, self._shared, head._rank) for r in model.classes
+            ]
         return head
 
     @classmethod
@@ -80,22 +61,23 @@ class ResidualHead(Head):
 
     @cached_property
     def _first_pass(self) -> FirstPass:
-        means = np.stack([unpacked.white_mean for unpacked in self._classes])
-        return FirstPass(means, self._evidence, self._shared.white_spread)
+        means = np.stack([unpacked.mean for unpacked in self._classes])
+        pulls = np.stack([unpacked.pull for unpacked in self._classes])
+        return FirstPass(means, pulls, self._evidence, self._shared)
 
     def scores(self, x: Array, among: Array) -> Array:
-        white = self._shared.layer.forward(x)
-        scores: Array = self._first_pass(white)[:, among]
-        for column in shortlist(scores):
-            unpacked = self._classes[among[column]]
-            discount = unpacked.ranking
-            scores[:, column] -= discount(white - unpacked.white_mean) + 2 * discount.log_det
+        scores = self._first_pass(x).take(among, axis=1)
+        if self._rank:
+            columns = self._first_pass.shortlist(scores, among)
+            layers = [self._classes[among[column]].ranking for column in columns]
+            gains = discounts(x, layers) + [2 * layer.log_det for layer in layers]
+            scores[:, columns] -= gains
         return scores
 
     def distance(self, x: Array, position: int) -> float:
         unpacked = self._classes[position]
         error = x - unpacked.mean
-        return float(error @ error - unpacked.own(error))
+        return float(error @ error - discounts(x[None], [unpacked.own])[0, 0])
 
     def learn(self, record: ClassRecord, material: Material, steps: int | None) -> Fit:
         shared, record = upkeep.enrolled(self._shared, self.model, record)

@@ -5,6 +5,7 @@ part of the class's own variation that can be trusted. Two affine layers in a ro
 (I + A·V_t·B)/σ, with A and B extended by the class's own rows.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,8 @@ from ...flows.affine import AffineLayer
 from .density import Density
 from .shared import Shared
 
-SHORTLIST = 12
+SHORTLIST, BATCH_SHORTLIST = 8, 12
+ALLOWANCE = 0.5
 TRUST = 3.0
 TRUST_IMAGES = 0.7  # for each feature: the count at which half of the trust is earned
 TRUST_VARIANCE = 0.1
@@ -28,27 +30,36 @@ def class_layer(density: Density, shared: Shared) -> AffineLayer:
     return AffineLayer.whitening(shared.layer.forward(density.factor * np.sqrt(trust)), 1.0)
 
 
+def project(x: Array, rows: Array) -> Array:  # [n, d], [k, d] -> [n, k]
+    # For one vector, row by row: a matrix product would wake BLAS threads, which then spin.
+    along: Array = np.vecdot(rows, x[:, None]) if len(x) == 1 else x @ rows.T
+    return along
+
+
 @dataclass(frozen=True)
 class Discount:
-    """What a layer takes off a squared length: σ²·‖layer(e)‖² = ‖e‖² − discount(e).
-
-    It stays at 8 bits in RAM.
-    """
+    """What a class's layer takes off a squared distance: ‖rows·(x − μ)‖², rows at 8 bits."""
 
     codes: Array  # int8 [r, d]
-    scales: Array  # [r]
+    numbers: Array  # [2, r] each row's scale, and its codes times μ
     log_det: float
 
     @classmethod
-    def of(cls, layer: AffineLayer) -> "Discount":
-        rows = layer.basis / (layer.sigma * layer.stretch[:, None])
+    def of(cls, rows: Array, mean: Array, log_det: float = 0.0) -> "Discount":
         scales = np.maximum(np.abs(rows).max(axis=1), 1e-30) / 127
-        return cls(np.rint(rows / scales[:, None]).astype(np.int8), scales, layer.log_det)
+        codes = np.rint(rows / scales[:, None])
+        return cls(codes.astype(np.int8), np.stack([scales, np.vecdot(codes, mean)]), log_det)
 
-    def __call__(self, errors: Array) -> Array:  # [..., d] -> [...]
-        along = errors @ self.codes.astype(np.float32).T * self.scales
-        discount: Array = np.vecdot(along, along)
-        return discount
+
+def discounts(x: Array, classes: Sequence[Discount]) -> Array:  # [n, d] -> [n, classes]
+    """All in one product. The classes must have the same rank."""
+    scales, at_means = np.concatenate([each.numbers for each in classes], axis=1)
+    codes = np.concatenate([each.codes for each in classes], dtype=np.float32)
+    along = ((project(x, codes) - at_means) * scales).reshape(
+        len(x), len(classes), len(classes[0].codes)
+    )
+    squares: Array = np.vecdot(along, along)
+    return squares
 
 
 def sampling_excess(offsets: Array, images: Array, noise: float, between: float) -> Array:
@@ -63,26 +74,33 @@ def sampling_excess(offsets: Array, images: Array, noise: float, between: float)
 
 
 class FirstPass:
-    """Scores from the shared layer alone, for every class at once."""
+    """‖W(x − μ_t)‖² for every class at once, from the means and their pulls W·W·μ_t."""
 
-    def __init__(self, white_means: Array, images: Array, noise: float) -> None:
-        self.centre = white_means.mean(axis=0)  # subtracted first, to keep float32 accurate
-        self.means = white_means - self.centre  # [classes, d]
-        lengths = np.vecdot(self.means, self.means)
+    def __init__(self, means: Array, pulls: Array, images: Array, shared: Shared) -> None:
+        self.centre = means.mean(axis=0)  # subtracted first, to keep float32 accurate
+        self.pulls = 2 * (pulls - pulls.mean(axis=0))  # [classes, d]
+        self.layer, noise = shared.layer, shared.white_spread
+        lengths = np.vecdot(means - self.centre, self.pulls) / 2
         between = max(float(lengths.mean() - noise * (1 / images).mean()), 0.0)
-        self.excess = sampling_excess(lengths, images, noise, between)
-        self.offsets = (lengths - self.excess).astype(np.float32)
+        excess = sampling_excess(lengths, images, noise, between)
+        self.offsets = (lengths - excess).astype(np.float32)
+        # A class far from the others varies along that way too, so its own flow will take off more.
+        self._allowances = ALLOWANCE * self.offsets
 
-    def __call__(self, white: Array) -> Array:  # [n, d] -> [n, classes]
-        z = white - self.centre
-        scores: Array = np.vecdot(z, z)[:, None] - 2 * (z @ self.means.T) + self.offsets
+    def __call__(self, x: Array) -> Array:  # [n, d] -> [n, classes]
+        e = x - self.centre
+        along = project(e, self.layer.basis) * self.layer.damping
+        length = (np.vecdot(e, e) - np.vecdot(along, along)) / self.layer.sigma**2
+        scores: Array = length[:, None] - project(e, self.pulls) + self.offsets
         return scores
 
-
-def shortlist(scores: Array) -> Array:
-    """The columns of first-pass scores [n, classes] whose own flows are worth running."""
-    if scores.shape[1] <= SHORTLIST:
-        return np.arange(scores.shape[1])
-    votes = (1 / (1 + scores - scores.min(axis=1, keepdims=True))).sum(axis=0)
-    best: Array = np.argpartition(-votes, SHORTLIST)[:SHORTLIST]
-    return best
+    def shortlist(self, scores: Array, among: Array) -> list[int]:
+        """The columns of this pass's scores [n, len(among)] whose own flows are worth running."""
+        hopes = scores - self._allowances[among]
+        if len(scores) == 1:
+            order = hopes[0].argsort()[:SHORTLIST]
+        else:  # the classes that come close most often
+            votes = (1 / (1 + hopes - hopes.min(axis=1, keepdims=True))).sum(axis=0)
+            order = np.argsort(-votes)[:BATCH_SHORTLIST]
+        columns: list[int] = order.tolist()
+        return columns

@@ -17,7 +17,7 @@ from .density import MAX_SPREAD, MIN_SPREAD
 # Rounding again at every lesson adds up, so the layer is kept finer than planned while it moves.
 MOVING_BITS = 6
 MIN_SHRINKAGE = 0.1
-SHRINKAGE = 2.0
+SHRINKAGE = 0.5
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,11 @@ class Shared:
         factor = tiers.load(self.factor)
         spread = max(self.spread, MIN_SPREAD)
         left_out = max(spread - float(np.square(factor).sum()), 0.0)
-        shrinkage = max(MIN_SHRINKAGE, SHRINKAGE * math.sqrt(self.dim / max(self.freedom, 1.0)))
+        # Few images, spread over many directions, give a covariance that deserves less trust.
+        freedom = max(self.freedom, 1.0)
+        concentration = float(np.square(factor @ factor.T).sum()) / spread**2
+        directions = 1 / max(concentration - 1 / freedom, concentration / 4, 1 / self.dim)
+        shrinkage = max(MIN_SHRINKAGE, SHRINKAGE * directions / math.sqrt(freedom))
         return AffineLayer.whitening(factor, (left_out + shrinkage * spread) / self.dim)
 
     @cached_property
@@ -80,6 +84,12 @@ class Shared:
         assert self.centre is not None
         origin: Array = self.centre.values()[0]
         return origin
+
+    def pull(self, means: Array) -> Array:  # [..., d]
+        """W·W·μ, whose product with x is that of the two as the layer outputs them."""
+        layer = self.layer
+        pull: Array = means - (means @ layer.basis.T * layer.damping**2) @ layer.basis
+        return pull / np.float32(layer.sigma**2)
 
     def moments(self, freedom: float) -> Moments:
         """Scatter of this shape, as much as `freedom` vectors would have."""
