@@ -81,7 +81,9 @@ def calibration(cifar: DataSet) -> Rows:
         task = cifar.task(shots=shots)
         answers = taught(task).predict_many(task.x)
         confidence = np.array([answer.confidence for answer in answers])
-        gaps = np.bincount((confidence * 14.999).astype(int), are_right(answers, task.y) - confidence)
+        gaps = np.bincount(
+            (confidence * 14.999).astype(int), are_right(answers, task.y) - confidence
+        )
         yield f"Calibration error, 15 bins, {shots} images", f"{abs(gaps).sum() / len(answers):.3f}"
         accepted = 100 * np.mean([answer.label is not None for answer in answers])
         yield f"Accepted, {shots} images", f"{accepted:.1f}"
@@ -128,7 +130,10 @@ def churn(cifar: DataSet) -> Rows:
             learner.learn_class(task.lessons[lasting + cycle % (100 - lasting)][:30], "passing")
             learner.forget("passing")
         after = accuracy(learner, task.first(lasting))
-        yield f"{lasting} classes → after 1,000 more are learned and forgotten", change(before, after)
+        yield (
+            f"{lasting} classes → after 1,000 more are learned and forgotten",
+            change(before, after),
+        )
 
 
 CASES = {

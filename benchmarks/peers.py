@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import cholesky, solve_triangular
 from sklearn.covariance import ShrunkCovariance
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import euclidean_distances
@@ -13,6 +14,8 @@ from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 from sklearn.preprocessing import normalize
 
 from edge_cl.arrays import Array
+
+from .data import Task
 
 Lessons = list[Array]  # one [n, d] a class
 FLOAT_BYTES = 4
@@ -50,7 +53,7 @@ def streaming_lda(lessons: Lessons, x: Array, shrinkage: float) -> Array:
 
 def fecam(lessons: Lessons, x: Array, diagonal: float, off_diagonal: float) -> Array:
     """Goswami, Liu, Twardowski and van de Weijer (2023): a correlation matrix for each class."""
-    identity, scores = np.eye(x.shape[1]), []
+    identity, scores, x = np.eye(x.shape[1], dtype=np.float32), [], normalize(x)
     for lesson in lessons:
         errors = lesson - lesson.mean(axis=0)
         covariance = errors.T @ errors / max(len(lesson) - 1, 1) + 1e-9 * identity
@@ -58,10 +61,10 @@ def fecam(lessons: Lessons, x: Array, diagonal: float, off_diagonal: float) -> A
         off = (covariance.sum() - covariance.trace()) / (identity.size - len(identity))
         covariance += diagonal * on * identity + off_diagonal * max(off, 0) * (1 - identity)
         deviations = np.sqrt(covariance.diagonal())
-        root = np.linalg.cholesky(covariance / np.outer(deviations, deviations))
-        whiten = solve_triangular(root, identity, lower=True).astype(np.float32)
-        z = (normalize(x) - normalize([lesson.mean(axis=0)])).astype(np.float32) @ whiten.T
-        scores.append(-np.square(z).sum(axis=1))
+        root = cholesky(covariance / np.outer(deviations, deviations), lower=True)
+        errors = x - normalize(lesson.mean(axis=0, keepdims=True))
+        z = solve_triangular(root, errors.T, lower=True, overwrite_b=True, check_finite=False)
+        scores.append(-np.vecdot(z.T, z.T))
     return np.column_stack(scores)
 
 
@@ -95,9 +98,19 @@ class Peer:
         change = TRANSFORMS[transform]
         return self.score([change(lesson) for lesson in lessons], change(x), **settings)
 
+    def accuracy(self, task: Task, settings: dict) -> float:
+        return 100 * np.mean(self(task.lessons, task.x, **settings).argmax(axis=1) == task.y)
+
     def state_bytes(self, lessons: Lessons) -> int:
         images = sum(map(len, lessons))
         return FLOAT_BYTES * self.numbers(len(lessons), lessons[0].shape[1], images)
+
+
+def best_settings(peer: Peer, tasks: list[Task]) -> Callable[[], dict]:
+    """The search runs when its result is first asked for."""
+    return cache(
+        lambda: max(peer.settings(), key=lambda s: sum(peer.accuracy(t, s) for t in tasks))
+    )
 
 
 def _triangle(dim: int) -> int:
@@ -115,7 +128,7 @@ PEERS = {
     ),
     "FeCAM": Peer(
         fecam,
-        {"diagonal": [0.3, 1, 3, 10, 100], "off_diagonal": [0, 1]},
+        {"diagonal": [1, 3, 10, 100], "off_diagonal": [0, 1]},
         lambda t, d, n: t * (d + 1 + _triangle(d)),
         ("root",),
     ),
