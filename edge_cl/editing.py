@@ -25,6 +25,12 @@ def rename(head: Head, old: str, new: str) -> Model:
     return head.tidied(head.model.with_class(replace(record, label=new)))
 
 
+def restore(head: Head, model: Model) -> Model:
+    if model.source != head.model.source:
+        raise ExtractorMismatch("the new model has another extractor, region or method")
+    return replace(model, revision=model.revision - 1)  # Saving adds one, and it keeps its own.
+
+
 def resize(head: Head, budget: int | str | None, max_classes: int | None) -> Model:
     model = head.model
     budget_bytes, max_classes, plan = plan_for(

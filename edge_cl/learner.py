@@ -16,6 +16,7 @@ from .inputs.resizing import Region
 from .lesson import Lesson, Progress
 from .methods import head_of, new_model
 from .model.file_format import encode
+from .model.state import Model
 from .prediction import Prediction, Predictor
 from .report import MemoryReport
 from .storage import companion, model_file
@@ -190,6 +191,16 @@ class Learner:
             if copy_extractor:
                 companion.copy_beside(folder, file, self.extractor)
             folder.write(file, encode(self._store.head.model))
+
+    def snapshot(self) -> Model:
+        """The latest saved model, as a value. Takes up what other processes have changed."""
+        self._store.refresh()
+        return self._store.head.model
+
+    def restore(self, data: bytes) -> None:
+        """Replace the whole model by the contents of a model file, once they are verified."""
+        model = model_file.parse(data, Path("the new model")).model
+        self._store.apply(lambda head: editing.restore(head, model))
 
     def close(self) -> None:
         """Every change is already saved; this only ends the learner's use."""

@@ -41,6 +41,11 @@ class Lesson:
         return self._open().images
 
     @property
+    def digest(self) -> int:
+        """Of the images so far. The model remembers a lesson by it."""
+        return self._open().digest
+
+    @property
     def warnings(self) -> list[str]:
         """What is poor about the lesson so far."""
         if self.result:
