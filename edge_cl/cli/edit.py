@@ -6,8 +6,8 @@ from typing import get_args
 
 from ..editing import OnConflict
 from ..errors import BadArgument
-from ..learner import Learner
 from .common import Commands, Exit, add_model_command, open_learner, show
+from .remote import Target, open_target
 
 
 def register(commands: Commands) -> None:
@@ -37,7 +37,7 @@ def register(commands: Commands) -> None:
 
 def labels(args: argparse.Namespace) -> int:
     """List the classes with their ids."""
-    with open_learner(args, read_only=True) as learner:
+    with open_target(args, read_only=True) as learner:
         for label, class_id in learner.class_ids.items():
             show(args, {"label": label, "class_id": class_id}, f"{class_id}\t{label}")
     return Exit.DONE
@@ -45,14 +45,14 @@ def labels(args: argparse.Namespace) -> int:
 
 def forget(args: argparse.Namespace) -> int:
     """Drop a class and free its bytes. Its id is never used again."""
-    with open_learner(args) as learner:
+    with open_target(args) as learner:
         learner.forget(args.label)
         return _done(args, learner, f"forgot {args.label}")
 
 
 def rename(args: argparse.Namespace) -> int:
     """Change a class's label. It keeps its id."""
-    with open_learner(args) as learner:
+    with open_target(args) as learner:
         learner.rename(args.old, args.new)
         return _done(args, learner, f"renamed {args.old} to {args.new}")
 
@@ -73,7 +73,7 @@ def resize(args: argparse.Namespace) -> int:
         return _done(args, learner, "resized")
 
 
-def _done(args: argparse.Namespace, learner: Learner, text: str, **more: object) -> int:
+def _done(args: argparse.Namespace, learner: Target, text: str, **more: object) -> int:
     report = learner.memory_report()
     data = {"labels": learner.labels, "revision": report.revision, "file_bytes": report.file_bytes}
     show(args, data | more, f"{text}; {report.summary()}")

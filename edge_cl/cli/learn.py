@@ -17,10 +17,10 @@ from .common import (
     add_model_command,
     complain,
     images_at,
-    open_learner,
     progress_bar,
     show,
 )
+from .remote import Target, is_served, open_target
 
 
 def register(commands: Commands) -> None:
@@ -30,6 +30,10 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--replace", action="store_true", help="teach known classes afresh instead of adding"
     )
+    add_settings(parser)
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
     new = parser.add_argument_group("settings of a new model")
     new.add_argument("--budget", metavar="B", help=f"largest file size (default {DEFAULT_BUDGET})")
     new.add_argument(
@@ -59,7 +63,7 @@ def learn(args: argparse.Namespace) -> int:
     if not args.folder.exists():
         raise BadImage(f"there is nothing at {str(args.folder)!r}")
     failed = []
-    with _open_or_create(args, list(lessons)) as learner:
+    with open_or_create(args, list(lessons)) as learner:
         for label, files in lessons.items():
             try:
                 with progress_bar(files, len(files), label) as bar:
@@ -98,7 +102,7 @@ def class_folders(folder: Path) -> dict[str, list[Path]]:
     return classes
 
 
-def _open_or_create(args: argparse.Namespace, labels: list[str]) -> Learner:
+def open_or_create(args: argparse.Namespace, labels: list[str]) -> Target:
     given = {
         "budget": None if args.budget is None else parse_size(args.budget),
         "max_classes": args.max_classes,
@@ -106,7 +110,7 @@ def _open_or_create(args: argparse.Namespace, labels: list[str]) -> Learner:
         "region": args.region and clean_region(args.region),
     }
     settings = {name: value for name, value in given.items() if value is not None}
-    if not args.model.exists():
+    if not is_served(args) and not args.model.exists():
         _check_count(
             len(labels),
             settings.get("max_classes", DEFAULT_MAX_CLASSES),
@@ -115,9 +119,11 @@ def _open_or_create(args: argparse.Namespace, labels: list[str]) -> Learner:
         from ..export import default_extractor
 
         extractor = args.extractor or default_extractor()
-        return Learner.create(args.model, extractor, threads=args.threads, **settings)
+        return Learner.create(
+            args.model, extractor, threads=args.threads, accept_rate=args.accept_rate, **settings
+        )
 
-    learner = open_learner(args)
+    learner = open_target(args)
     report = learner.memory_report()
     actual = {
         "budget": report.budget_bytes,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import BadImage
-from ..learner import DEFAULT_ACCEPT_RATE, Learner
+from ..learner import DEFAULT_ACCEPT_RATE
 from ..prediction import Prediction
 from .common import (
     Commands,
@@ -14,11 +14,11 @@ from .common import (
     add_model_command,
     complain,
     images_at,
-    open_learner,
     printable,
     progress_bar,
     show,
 )
+from .remote import Target, open_target
 
 BATCH = 32
 
@@ -45,7 +45,7 @@ def predict(args: argparse.Namespace) -> int:
     """
     files = [file for path in args.images for file in images_at(path)]
     code = Exit.DONE
-    with open_learner(args, read_only=True) as learner:
+    with open_target(args, read_only=True) as learner:
         answers = predict_files(learner, files, args.among)
         if not sys.stdout.isatty():  # On a terminal the answers are the progress.
             answers = iter(progress_bar(answers, len(files), "predicting"))
@@ -66,7 +66,7 @@ def predict(args: argparse.Namespace) -> int:
 
 
 def predict_files(
-    learner: Learner, files: list[Path], among: list[str] | None = None, batch: int = BATCH
+    learner: Target, files: list[Path], among: list[str] | None = None, batch: int = BATCH
 ) -> Iterator[Prediction | BadImage]:
     for start in range(0, len(files), batch):
         group = files[start : start + batch]

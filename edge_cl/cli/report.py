@@ -2,7 +2,8 @@
 
 import argparse
 
-from .common import Commands, Exit, add_model_command, open_learner, show
+from .common import Commands, Exit, add_model_command, show
+from .remote import open_target
 
 
 def register(commands: Commands) -> None:
@@ -11,7 +12,7 @@ def register(commands: Commands) -> None:
 
 def report(args: argparse.Namespace) -> int:
     """Show where the model's bytes go and how many classes are left."""
-    with open_learner(args, read_only=True) as learner:
+    with open_target(args, read_only=True) as learner:
         memory = learner.memory_report()
     show(args, memory.to_dict(), str(memory))
     return Exit.DONE

@@ -1,0 +1,131 @@
+"""`edge-cl serve`, `c-client`, `download` and `upload`."""
+
+import argparse
+import logging
+import signal
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from ..errors import ModelNotFound
+from ..inputs.sizes import format_size
+from ..learner import DEFAULT_ACCEPT_RATE, Learner
+from .common import Commands, Exit, add_command, add_model_command, printable, show
+from .learn import add_settings, open_or_create
+from .remote import add_port_options, baud_of, open_client
+
+
+def register(commands: Commands) -> None:
+    parser = add_model_command(commands, "serve", serve)
+    add_port_options(parser, "the line", required=True)
+    parser.add_argument("--create", action="store_true", help="start empty if MODEL is missing")
+    parser.add_argument("--read-only", action="store_true", help="refuse every change")
+    parser.add_argument(
+        "--camera", metavar="COMMAND", help="a program that writes one image to standard output"
+    )
+    parser.add_argument("--wait", action="store_true", help="wait for a port that is not there yet")
+    parser.add_argument(
+        "--accept-rate",
+        metavar="R",
+        type=float,
+        help=f"as for predict (default {DEFAULT_ACCEPT_RATE})",
+        default=DEFAULT_ACCEPT_RATE,
+    )
+    add_settings(parser)
+    limits = parser.add_argument_group("limits", argument_default=argparse.SUPPRESS)
+    limits.add_argument(
+        "--lesson-timeout",
+        dest="lesson_timeout_s",
+        metavar="S",
+        type=float,
+        help="seconds after which an abandoned lesson is dropped (default 300)",
+    )
+    limits.add_argument("--max-image", metavar="B", help="largest image (default 4MiB)")
+    limits.add_argument(
+        "--max-budget", metavar="B", help="largest budget of an uploaded model (default: MODEL's)"
+    )
+
+    parser = add_command(commands, "c-client", c_client)
+    parser.add_argument("folder", metavar="FOLDER", type=Path, help="where the two files go")
+    parser.add_argument("--force", action="store_true", help="overwrite files that differ")
+
+    for name, run in (("download", download), ("upload", upload)):
+        parser = add_command(commands, name, run)
+        parser.add_argument("file", metavar="FILE", type=Path, help="the model file on this side")
+        add_port_options(parser, "the line", required=True)
+
+
+def serve(args: argparse.Namespace) -> int:
+    """Answer firmware, or another computer, on a serial port.
+
+    It runs until it is interrupted, and outlasts a port that vanishes and comes back.
+    """
+    from .. import firmware_bridge
+
+    logging.basicConfig(format="edge-cl: %(message)s")
+    logging.getLogger(firmware_bridge.__name__).setLevel(logging.INFO)
+    capture = None if args.camera is None else firmware_bridge.command_camera(args.camera)
+    names = ("lesson_timeout_s", "max_image", "max_budget")
+    stop = threading.Event()
+    if not args.create and not args.model.exists():
+        raise ModelNotFound(f"there is no model at {str(args.model)!r}; --create starts one")
+    with open_or_create(args, []) as learner:
+        assert isinstance(learner, Learner)
+        # Let a lesson that is being saved finish, and its client hear of it.
+        before = signal.signal(signal.SIGTERM, lambda *_: stop.set())
+        try:
+            firmware_bridge.serve(
+                learner,
+                args.port,
+                baud=baud_of(args),
+                capture=capture,
+                read_only=args.read_only,
+                dtr=args.dtr,
+                wait=args.wait,
+                stop=stop,
+                **{name: getattr(args, name) for name in names if name in args},
+            )
+        finally:
+            signal.signal(signal.SIGTERM, before)
+    return Exit.DONE
+
+
+def c_client(args: argparse.Namespace) -> int:
+    """Write the C client, edge_cl.h and edge_cl.c, into a firmware project."""
+    from ..firmware_bridge.c_client import write_c_client
+
+    for path in write_c_client(args.folder, force=args.force):
+        show(args, {"file": str(path)}, f"wrote {printable(path)}")
+    return Exit.DONE
+
+
+def download(args: argparse.Namespace) -> int:
+    """Copy a served model to a new file. Run it again to resume."""
+    with open_client(args) as client:
+        return _transfer(args, client.download, "downloaded")
+
+
+def upload(args: argparse.Namespace) -> int:
+    """Replace a served model by a file, once that is verified. Run it again to resume."""
+    with open_client(args) as client:
+        return _transfer(args, client.upload, "uploaded")
+
+
+def _transfer(
+    args: argparse.Namespace,
+    move: Callable[[Path, Callable[[int, int], None]], None],
+    done: str,
+) -> int:
+    from tqdm import tqdm
+
+    with tqdm(unit="B", unit_scale=True, leave=False, disable=None, delay=0.5) as bar:
+
+        def progress(so_far: int, total: int) -> None:
+            bar.total = total
+            bar.update(so_far - bar.n)
+
+        move(args.file, progress)
+    size = args.file.stat().st_size
+    text = f"{done} {printable(args.file)} ({format_size(size)})"
+    show(args, {"file": str(args.file), "file_bytes": size}, text)
+    return Exit.DONE
