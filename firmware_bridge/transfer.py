@@ -9,6 +9,7 @@ from ..errors import CorruptModel, NewerFormat, StorageError
 from ..model.file_format import decode
 from ..storage import model_file
 from ..storage.durable import writing
+from ..storage.model_file import parse as check_file
 from .errors import Incomplete
 from .link import Link, Progress
 from .protocol import FILE, NONE, U32, Command, Reader
@@ -34,7 +35,7 @@ def download(link: Link, path: Path, progress: Progress | None) -> None:
 
 def upload(link: Link, path: Path, progress: Progress | None) -> None:
     data = model_file.read_bytes(path)
-    model_file.parse(data, path)  # Refuse a damaged file now, not after minutes on the line.
+    check_file(data, path)  # Refuse a damaged file now, not after minutes on the line.
     new = file_ticket(data)
     old = link.call(Command.DOWNLOAD, U32.pack(NONE)).take(FILE)
     request = FILE.pack(*old) + FILE.pack(*new)

@@ -7,6 +7,8 @@ from hypothesis import settings
 
 from edge_cl import Extractor
 
+pytest_plugins = ["bridge_helpers"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
