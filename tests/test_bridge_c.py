@@ -1,6 +1,7 @@
 """The C client: against the real server, fuzzed, sized for Cortex-M, and under QEMU."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -141,18 +142,31 @@ def test_fuzzed_under_sanitizers(tmp_path, frame_bytes):
     assert all(int(count) > 100 for count in run(program, calls, frame_bytes).split())
 
 
+def deepest_stack(graph):
+    """From gcc's call graph. The user's three functions count as nothing."""
+    own = dict(re.findall(r'title: "([^"]+)" label: "[^"]*?(\d+) bytes \(static', graph))
+    calls = re.findall(r'sourcename: "([^"]+)" targetname: "([^"]+)"', graph)
+
+    def depth(name):
+        callees = (depth(callee) for caller, callee in calls if caller == name)
+        return int(own.get(name, 0)) + max(callees, default=0)
+
+    return max(map(depth, own))
+
+
 @pytest.mark.parametrize("cpu", ["cortex-m0", "cortex-m3", "cortex-m4"])
 def test_size_on_cortex_m(tmp_path, cpu):
     require("arm-none-eabi-gcc")
     (tmp_path / "state.c").write_text('#include "edge_cl.h"\necl_client client;\n')
     flags = [f"-mcpu={cpu}", "-mthumb", "-std=c99", "-Os", *STRICT, "-ffreestanding", f"-I{FOLDER}"]
     # Linked with no C library and nothing discarded, so every function counts.
-    link = ["-nostdlib", "-fstack-usage", "-Wl,-e,ecl_poll", "-lgcc", "-o", "client.elf"]
+    link = ["-nostdlib", "-fcallgraph-info=su", "-Wl,-e,ecl_poll", "-lgcc", "-o", "client.elf"]
     run("arm-none-eabi-gcc", *flags, FOLDER / "edge_cl.c", "state.c", *link, cwd=tmp_path)
     text, data, bss = map(int, run("arm-none-eabi-size", tmp_path / "client.elf").split()[6:9])
-    print(f"{cpu}: {text + data} B of flash, {data + bss} B of RAM")
+    stack = deepest_stack(next(tmp_path.glob("*edge_cl.ci")).read_text())
+    print(f"{cpu}: {text + data} B of flash, {data + bss} B of RAM, {stack} B of stack")
     assert 0 < text + data <= 4096
-    assert 0 < data + bss <= 512
+    assert 0 < data + bss < data + bss + stack <= 512
 
 
 def test_from_cpp(tmp_path):
