@@ -43,6 +43,8 @@ def test_a_fresh_install_learns_and_predicts(route, tmp_path, accurate):
     run("env/bin/edge-cl", "learn", "m.ecl", "train", "--extractor", accurate.path, cwd=tmp_path)
     answer = run("env/bin/edge-cl", "predict", "m.ecl", "train/b/0.png", "--json", cwd=tmp_path)
     assert json.loads(answer)["label"] == "b"
+    run("env/bin/edge-cl", "c-client", "firmware", cwd=tmp_path)
+    assert "ecl_poll" in (tmp_path / "firmware/edge_cl.c").read_text()
 
 
 def test_quickstart(tmp_path):
