@@ -2,7 +2,7 @@
 
 import zlib
 
-from .protocol import MAX_FRAME_BYTES, U32
+from .protocol import MAX_FRAME_BYTES, REQUEST, U32
 
 CHECKSUM_BYTES = U32.size
 _RUN = 254  # the most bytes that one COBS code covers
@@ -45,4 +45,5 @@ def _decode(encoded: bytes) -> bytes | None:
             frame.append(0)
     body, checksum = bytes(frame[:-CHECKSUM_BYTES]), frame[-CHECKSUM_BYTES:]
     whole = position == len(encoded) and checksum == U32.pack(zlib.crc32(body))
-    return body if whole and len(frame) <= MAX_FRAME_BYTES else None
+    # The lower bound matters: eight bytes of 0xFF, as a floating wire gives, pass the checksum.
+    return body if whole and len(body) >= REQUEST.size and len(frame) <= MAX_FRAME_BYTES else None

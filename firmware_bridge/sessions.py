@@ -30,7 +30,7 @@ _MAX_MESSAGE_CHARACTERS = 2000
 
 
 def is_request(frame: bytes) -> bool:
-    return len(frame) >= REQUEST.size and not frame[0] & REPLY_BIT
+    return not frame[0] & REPLY_BIT
 
 
 def reply_to(request: bytes, status: Status, size: int = 0, piece: bytes = b"") -> bytes:

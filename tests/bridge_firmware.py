@@ -9,7 +9,13 @@ from edge_cl.firmware_bridge.protocol import NONE, Status, error_of
 SOURCES = Path(__file__).parent / "c"
 STRICT = ["-Wall", "-Wextra", "-Werror", "-Wpedantic", "-Wconversion", "-Wshadow"]
 # Without -no-pie, AddressSanitizer can fail to start on kernels that randomise addresses widely.
-SANITIZED = ["-no-pie", "-O1", "-g", "-fsanitize=address,undefined,bounds-strict", "-fno-sanitize-recover=all"]
+SANITIZED = [
+    "-no-pie",
+    "-O1",
+    "-g",
+    "-fsanitize=address,undefined,bounds-strict",
+    "-fno-sanitize-recover=all",
+]
 
 
 def build(name, folder, flags=SANITIZED):

@@ -68,7 +68,7 @@ def mutated(rng, data):
 runs = st.sampled_from([b"\0", b"\1", b"a" * 253, b"a" * 254, b"a" * 255]) | st.binary(min_size=1)
 
 
-@given(st.lists(runs, min_size=1, max_size=9).map(b"".join), st.binary(), st.integers(1, 300))
+@given(st.lists(runs, min_size=7, max_size=12).map(b"".join), st.binary(), st.integers(1, 300))
 def test_a_frame_is_found_after_noise_however_the_bytes_are_split(body, noise, step):
     stream, parser = noise + encode_frame(body), FrameParser()
     found = [f for at in range(0, len(stream), step) for f in parser.feed(stream[at : at + step])]
@@ -86,6 +86,7 @@ def test_frames_are_bounded():
     for fill in (b"a", b"\0"):
         largest = fill * (MAX_FRAME_BYTES - 4)
         assert parser.feed(encode_frame(largest) + encode_frame(largest + fill)) == [largest]
+    assert parser.feed(encode_frame(b"\xff" * 4)) == []
     for _ in range(100):
         assert parser.feed(b"x" * 10_000) == []
     assert len(parser._pending) < MAX_FRAME_BYTES * 1.01
@@ -94,7 +95,7 @@ def test_frames_are_bounded():
 def test_fuzzed_streams_yield_only_frames_that_were_sent():
     rng, parser, found = random.Random(0), FrameParser(), 0
     for _ in range(4 * ROUNDS):
-        body = bytes(rng.choices([0, 1, 255, rng.randrange(256)], k=rng.randint(1, 600)))
+        body = bytes(rng.choices([0, 1, 255, rng.randrange(256)], k=rng.randint(7, 600)))
         frames = parser.feed(mutated(rng, encode_frame(body)) + b"\0")
         assert frames in ([], [body])
         found += len(frames)
