@@ -11,8 +11,9 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from ..errors import BadImage
-from ..inputs.images import FORMATS, Framing, ImageLike, from_array, to_pixels
+from ..inputs.images import FORMATS, Framing, ImageLike, pixel_array, to_pixels
 from ..inputs.numbers import whole_number
+from ..inputs.resizing import Resizer
 from ..inputs.vectors import to_vector
 from .protocol import PICTURE, Format
 
@@ -62,15 +63,10 @@ def pack_image(image: Any, framing: Framing, max_bytes: int) -> WireImage:
             raise BadImage(error.strerror or error) from error
     if isinstance(image, bytes | bytearray | memoryview):
         return WireImage(Format.JPEG, bytes(image))
-    if not isinstance(image, Image.Image):
-        image = from_array(image, framing.color_order)
-    try:
-        size = ImageOps.exif_transpose(image).size
-    except Exception as error:  # Pillow's decoders raise many types on damaged data.
-        raise BadImage(f"cannot read the image: {error}") from error
-    pixels = to_pixels(image, size, Image.Resampling.NEAREST, Framing())
+    pixels = to_pixels(image, Resizer(*_upright_size(image), "bilinear"), framing)
+    is_grey = (pixels == pixels[..., :1]).all()
     png = io.BytesIO()
-    Image.fromarray(pixels[..., 0] if image.mode == "L" else pixels).save(png, "PNG")
+    Image.fromarray(pixels[..., 0] if is_grey else pixels).save(png, "PNG")
     return WireImage(Format.JPEG, png.getvalue())
 
 
@@ -97,6 +93,16 @@ def unpack(image: WireImage) -> ImageLike:
     if image.format == Format.RGB565_BE:
         data = np.frombuffer(data, np.uint16).byteswap().tobytes()
     return Image.frombytes("RGB", size, data, "raw", "BGR;16")
+
+
+def _upright_size(image: Any) -> tuple[int, int]:
+    if not isinstance(image, Image.Image):
+        height, width, _ = pixel_array(image).shape
+        return width, height
+    try:
+        return ImageOps.exif_transpose(image).size
+    except Exception as error:  # Pillow's decoders raise many types on damaged data.
+        raise BadImage(f"cannot read the image: {error}") from error
 
 
 def _check_pixels(data: bytes) -> None:

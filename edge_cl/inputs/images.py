@@ -24,7 +24,7 @@ ColorOrder = Literal["rgb", "bgr"]
 WHOLE_FRAME: Region = (0.0, 0.0, 1.0, 1.0)
 MAX_PIXELS = 80_000_000
 ENCODED_TYPES = (str, os.PathLike, bytes, bytearray, memoryview)
-_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "AVIF")
+FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "AVIF")
 _CHANNELS = (1, 3, 4)
 
 
@@ -79,7 +79,7 @@ def to_pixels(image: Any, resizer: Resizer, framing: Framing) -> Array:
             _check_size(*image.size)
             return resizer(_plain(ImageOps.exif_transpose(image)), framing.region)
         source = os.fspath(image) if isinstance(image, str | os.PathLike) else io.BytesIO(image)
-        with Image.open(source, formats=_FORMATS) as opened:
+        with Image.open(source, formats=FORMATS) as opened:
             _check_size(*opened.size)
             # A JPEG can decode straight to a fraction of its size. It is not yet upright here.
             left, top, right, bottom = framing.region
@@ -89,7 +89,7 @@ def to_pixels(image: Any, resizer: Resizer, framing: Framing) -> Array:
             return resizer(_plain(opened), framing.region)
     except UnidentifiedImageError as error:
         raise BadImage(
-            f"cannot read {_name(image)}: it is damaged, or none of {', '.join(_FORMATS)}"
+            f"cannot read {_name(image)}: it is damaged, or none of {', '.join(FORMATS)}"
         ) from error
     except Exception as error:  # Pillow's decoders raise many types on damaged data.
         reason = getattr(error, "strerror", None) or error
@@ -124,7 +124,8 @@ def _on_white(rgba: Image.Image) -> Image.Image:
     return Image.alpha_composite(Image.new("RGBA", rgba.size, "white"), rgba)
 
 
-def _from_array(image: Any, resizer: Resizer, framing: Framing) -> Array:
+def pixel_array(image: Any) -> Array:
+    """[height, width, channels], in the array's own type."""
     array = numeric_array(image, "an image is a path, encoded bytes, a Pillow image or an array")
     if array.ndim == 4 and len(array) == 1:
         array = array[0]
@@ -137,6 +138,11 @@ def _from_array(image: Any, resizer: Resizer, framing: Framing) -> Array:
             f"an array of shape {np.shape(image)} is not one image: pass [height, width] or "
             "[height, width, 3 or 4]; a batch goes to predict_many, a JPEG buffer as bytes"
         )
+    return array
+
+
+def _from_array(image: Any, resizer: Resizer, framing: Framing) -> Array:
+    array = pixel_array(image)
     height, width, channels = array.shape
     _check_size(width, height)
     mode = {1: "L", 3: "RGB", 4: "RGBA"}[channels]
