@@ -9,9 +9,9 @@ def pack(codes: NDArray[np.uint8], bits: int) -> bytes:
     if bits == 8:
         return codes.tobytes()
     # Eight codes fill exactly `bits` bytes of one 64-bit word.
-    octets = np.zeros(-(-codes.size // 8) * 8, np.uint64)
+    octets = np.zeros(-(-codes.size // 8) * 8, np.uint8)
     octets[: codes.size] = codes.ravel()
-    words = (octets.reshape(-1, 8) @ (1 << _shifts(bits))).astype("<u8")
+    words = np.einsum("wc,c->w", octets.reshape(-1, 8), 1 << _shifts(bits)).astype("<u8")
     return words.view(np.uint8).reshape(-1, 8)[:, :bits].tobytes()[: -(-codes.size * bits // 8)]
 
 
@@ -22,7 +22,8 @@ def unpack(data: bytes | memoryview, bits: int, count: int) -> NDArray[np.uint8]
     words = np.zeros((-(-count // 8), 8), np.uint8)
     padded = bytes(data).ljust(len(words) * bits, b"\0")
     words[:, :bits] = np.frombuffer(padded, np.uint8).reshape(-1, bits)
-    codes: NDArray[np.uint8] = (words.view("<u8") >> _shifts(bits)).astype(np.uint8)
+    codes = np.empty_like(words)
+    np.right_shift(words.view("<u8"), _shifts(bits), out=codes, casting="unsafe")
     codes &= (1 << bits) - 1
     return codes.ravel()[:count]
 

@@ -12,6 +12,7 @@ from .packing import pack, unpack
 MIN_BITS = 2
 MAX_BITS = 8
 GROUP_SIZE = 256
+BLOCK_VALUES = 32_768
 
 # The step with the least squared error on unit Gaussian values.
 _GAUSSIAN_STEP = {2: 0.996, 3: 0.586, 4: 0.335, 5: 0.188, 6: 0.104, 7: 0.057, 8: 0.031}
@@ -59,10 +60,12 @@ class Quantized:
 
 def quantize(matrix: NDArray[Any], bits: int) -> Quantized:
     """Round a [rows, width] matrix to `bits` bits a value."""
-    codes, scales = _encode(matrix, bits)
+    # A few rows at a time, which keeps the temporaries small and in the cache.
+    blocks = np.array_split(matrix, max(1, matrix.size // BLOCK_VALUES))
+    codes, scales = map(np.vstack, zip(*(_encode(block, bits) for block in blocks), strict=True))
     halves = (scales.view(np.uint32) >> 16).astype("<u2")
     rows, width = codes.shape
-    return Quantized(rows, width, bits, halves.tobytes() + pack(codes.astype(np.uint8), bits))
+    return Quantized(rows, width, bits, halves.tobytes() + pack(codes, bits))
 
 
 def _groups(width: int) -> int:
@@ -98,7 +101,7 @@ def _encode(matrix: NDArray[Any], bits: int) -> tuple[NDArray[Any], NDArray[np.f
         errors.append(sums((matrix - grid * _spread(scales[-1], width)) ** 2))
     best = np.where(errors[0] <= errors[1], *scales).astype(np.float32)
     best = ((best.view(np.uint32) + 0x8000) & 0xFFFF0000).view(np.float32)  # nearest bfloat16
-    return levels(best) + top / 2, best
+    return (levels(best) + top / 2).astype(np.uint8), best
 
 
 def _spread(per_group: NDArray[Any], width: int) -> NDArray[Any]:

@@ -8,6 +8,7 @@ import numpy as np
 from ..arrays import Array
 
 MAX_NEGATIVE_ENERGY = 0.1
+CHUNK = 32
 
 
 def wants_root(features: Array) -> bool:
@@ -18,6 +19,9 @@ def wants_root(features: Array) -> bool:
 
 def prepare(features: Array, root: bool) -> Array:  # [..., d]
     """Signed square root if `root`, then unit length, then a fixed rotation."""
+    if features.ndim > 1 and len(features) > CHUNK:  # which keeps the temporaries small
+        parts = range(0, len(features), CHUNK)
+        return np.concatenate([prepare(features[at : at + CHUNK], root) for at in parts])
     x = np.copysign(np.sqrt(np.abs(features)), features) if root else features
     wide = x.astype(np.float64)  # whose squares cannot overflow
     x = (wide / np.sqrt(np.vecdot(wide, wide) + 1e-300)[..., None]).astype(np.float32)

@@ -11,7 +11,7 @@ from ..model.state import SHARPNESS_STEPS, as_stored
 
 SHARPNESS = np.geomspace(3, 400, SHARPNESS_STEPS, dtype=np.float32)
 PRIOR_LOSS = np.log(SHARPNESS / 30) ** 2
-TAIL = 3.5  # odds fall as this power of the gap in score: real classes have strays
+TAIL = 3  # odds fall as this power of the gap in score: real classes have strays
 MEMORY = 0.97  # a lesson; older lessons were judged against fewer classes
 
 

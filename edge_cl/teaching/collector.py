@@ -16,8 +16,8 @@ from ..flows.threads import one_core
 from ..methods.material import Material
 from .variations import vary
 
-BLOCK = 512  # vectors gathered before they are folded into the sketch
-SKETCH_RANK = 192
+BLOCK = 128  # vectors gathered before they are folded into the sketch
+SKETCH_RANK = 128
 FRAMES_KEPT, COPIES = 8, 16
 
 T = TypeVar("T")

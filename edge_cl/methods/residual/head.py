@@ -41,7 +41,6 @@ class ResidualHead(Head):
     def successor(self, model: Model) -> Self:
         head = type(self)(model)
         if model.shared == self.model.shared:
-            head._shared = self._shared
             known = {id(u.record): u for u in self._classes if head._rank == self._rank}
             head._classes = [
                 known.get(id(r)) or Unpacked(r, self._shared, head._rank) for r in model.classes

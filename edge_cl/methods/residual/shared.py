@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -19,6 +20,9 @@ MOVING_BITS = 6
 MIN_SHRINKAGE = 0.1
 SHRINKAGE = 0.5
 
+# Revisions of a model that have the same layer unpack it once.
+_in_use: "WeakValueDictionary[Weights, Shared]" = WeakValueDictionary()
+
 
 @dataclass(frozen=True)
 class Shared:
@@ -34,7 +38,8 @@ class Shared:
         if not weights.matrices:
             return cls(dim, tiers.store(np.zeros((0, dim)), 0, MAX_BITS))
         top, bottom, *centre = weights.matrices
-        return cls(dim, (top, bottom), centre[0] if centre else None, *weights.numbers)
+        shared = cls(dim, (top, bottom), centre[0] if centre else None, *weights.numbers)
+        return _in_use.setdefault(weights, shared)
 
     @staticmethod
     def is_valid(weights: Weights, dim: int, plan: Plan) -> bool:
