@@ -22,8 +22,8 @@ from .errors import (
 from .extractors import Extractor
 from .learner import Learner
 from .lesson import Lesson
+from .memory.report import MemoryReport
 from .prediction import Prediction
-from .report import MemoryReport
 from .teaching.teach import LessonResult
 from .teaching.unlabeled import UnlabeledResult
 

@@ -14,11 +14,11 @@ from .inputs.labels import clean_label, clean_labels
 from .inputs.numbers import share
 from .inputs.resizing import Region
 from .lesson import Lesson, Progress
+from .memory.report import MemoryReport
 from .methods import head_of, new_model
 from .model.file_format import encode
 from .model.state import Model
 from .prediction import Prediction, Predictor
-from .report import MemoryReport
 from .storage import companion, model_file
 from .storage.durable import writing
 from .storage.store import Store
@@ -180,8 +180,9 @@ class Learner:
         """Move to a new budget or class count, without the images."""
         self._store.apply(lambda head: editing.resize(head, budget, max_classes))
 
-    def memory_report(self) -> MemoryReport:
-        return MemoryReport.of(self._store.head, self.extractor)
+    def memory_report(self, *, measure: bool = False) -> MemoryReport:
+        """RAM is estimated unless `measure`, which takes a fresh process and some seconds."""
+        return MemoryReport.of(self._store.head, self.extractor, measure)
 
     def save_copy(self, path: PathLike, *, copy_extractor: bool = True) -> None:
         """Write the model to a new file, with the extractor beside it."""

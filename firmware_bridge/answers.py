@@ -10,11 +10,11 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from ..inputs.images import Region
 from ..inputs.labels import clean_label
+from ..inputs.resizing import Region
+from ..memory.report import MemoryReport
 from ..model.state import Model
 from ..prediction import Prediction
-from ..report import MemoryReport
 from ..teaching.teach import LessonResult
 from .errors import BadFrame
 from .protocol import (

@@ -5,14 +5,15 @@ from pathlib import Path
 from typing import Self
 
 from ..errors import BadArgument
-from ..inputs.images import ColorOrder, ImageLike, Images, Region
+from ..inputs.images import ColorOrder, ImageLike, Images
 from ..inputs.labels import clean_label, clean_labels
 from ..inputs.numbers import whole_number
+from ..inputs.resizing import Region
 from ..learner import PathLike
 from ..lesson import Progress
+from ..memory.report import MemoryReport
 from ..model.state import MAX_CLASSES
 from ..prediction import Prediction
-from ..report import MemoryReport
 from ..teaching.teach import IfExists, LessonResult, Request
 from . import answers, link, transfer
 from .answers import ServerInfo

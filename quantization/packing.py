@@ -11,7 +11,9 @@ def pack(codes: NDArray[np.uint8], bits: int) -> bytes:
     # Eight codes fill exactly `bits` bytes of one 64-bit word.
     octets = np.zeros(-(-codes.size // 8) * 8, np.uint8)
     octets[: codes.size] = codes.ravel()
-    words = np.einsum("wc,c->w", octets.reshape(-1, 8), 1 << _shifts(bits)).astype("<u8")
+    words: NDArray[np.uint64] = np.einsum(
+        "wc,c->w", octets.reshape(-1, 8), 1 << _shifts(bits)
+    ).astype("<u8")
     return words.view(np.uint8).reshape(-1, 8)[:, :bits].tobytes()[: -(-codes.size * bits // 8)]
 
 

@@ -2,17 +2,42 @@
 
 import argparse
 
-from .common import Commands, Exit, add_model_command, show
+from ..inputs.sizes import parse_size
+from ..learner import Learner
+from .common import Commands, Exit, add_model_command, complain, show
 from .remote import open_target
 
 
 def register(commands: Commands) -> None:
-    add_model_command(commands, "report", report)
+    parser = add_model_command(commands, "report", report)
+    parser.add_argument(
+        "--measure", action="store_true", help="measure RAM in a fresh process, not estimate it"
+    )
+    parser.add_argument(
+        "--max-flash", metavar="B", help="limit on the model, its copy in a save and the extractor"
+    )
+    parser.add_argument(
+        "--max-ram", metavar="B", help="limit on the peak while learning; implies --measure"
+    )
 
 
 def report(args: argparse.Namespace) -> int:
-    """Show where the model's bytes go and how many classes are left."""
+    """Show what the model takes of flash and RAM, and how many classes are left.
+
+    Limits are judged on the model when it is full. Past one, the exit code is 3.
+    """
+    limits = {"flash": args.max_flash, "RAM": args.max_ram}
+    limits = {name: parse_size(limit) for name, limit in limits.items() if limit is not None}
     with open_target(args, read_only=True) as learner:
-        memory = learner.memory_report()
+        if isinstance(learner, Learner):
+            memory = learner.memory_report(measure=args.measure or "RAM" in limits)
+        else:
+            memory = learner.memory_report()
     show(args, memory.to_dict(), str(memory))
-    return Exit.DONE
+    needs = {"flash": memory.full_flash_bytes, "RAM": memory.ram.full_learn_peak_bytes}
+    over = [name for name, limit in limits.items() if needs[name] > limit]
+    for name in over:
+        complain(
+            f"when full it needs {needs[name]:,} bytes of {name}; the limit is {limits[name]:,}"
+        )
+    return Exit.OVER_LIMIT if over else Exit.DONE

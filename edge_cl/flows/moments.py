@@ -18,7 +18,9 @@ class Moments:
     def of(cls, x: Array, weights: Array | None = None) -> "Moments":  # [n, d], [n]
         weights = np.ones(len(x), np.float32) if weights is None else weights.astype(np.float32)
         count = float(weights.sum())
-        mean = (np.einsum("n,nd->d", weights, x, dtype=np.float64) / (count or 1)).astype(np.float32)
+        mean = (np.einsum("n,nd->d", weights, x, dtype=np.float64) / (count or 1)).astype(
+            np.float32
+        )
         rows = x - mean
         rows *= np.sqrt(weights)[:, None]
         return cls(count, mean, rows, float(np.vecdot(rows, rows).sum(dtype=np.float64)))

@@ -31,6 +31,14 @@ class Fit:
     held_out: HeldOut
 
 
+class RamUse(NamedTuple):
+    """Estimates. The last two are working space, on top of the first."""
+
+    unpacked_bytes: int
+    predict_bytes: int
+    learn_bytes: int
+
+
 class Head(ABC):
     sizing: ClassVar[Sizing]
     sample_size: ClassVar[int]  # vectors of a lesson to keep until it is committed
@@ -62,6 +70,15 @@ class Head(ABC):
     @abstractmethod
     def learn(self, record: ClassRecord, material: Material, steps: int | None) -> Fit:
         """Fit the record's class. A record that has weights is added to."""
+
+    @abstractmethod
+    def ram(self, full: bool) -> RamUse:
+        """Now, or with `max_classes` classes."""
+
+    def full_file_bytes(self) -> int:
+        """The most that the file can ever take."""
+        model = self.model
+        return full_bytes(self.sizing, model.dim, model.plan, model.max_classes)
 
     def tidied(self, model: Model, favoured_id: int | None = None) -> Model:
         """The last step of every change.

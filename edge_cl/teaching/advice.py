@@ -6,18 +6,22 @@ from ..arrays import Array
 from ..methods.head import HeldOut
 
 FEW_IMAGES = 5
-DUPLICATE_DISTANCE = 0.02  # squared, between unit vectors
+DUPLICATE_DISTANCE = 0.012  # squared, between unit vectors
+DUPLICATE_SHARE = 0.3  # of the squared distance from an image to its altered copy
+COMPARED = 64
 CONFUSED_SHARE = 0.25
 
 
-def about_images(images: int, sample: Array) -> list[str]:
+def about_images(images: int, sample: Array, shifts: Array | None = None) -> list[str]:
     """`sample` holds prepared features of some of the images."""
     warnings = []
     if images < FEW_IMAGES:
         warnings.append(f"only {images} of at least {FEW_IMAGES} images; 20 varied ones are better")
-    if len(sample) > 1:
+    if len(sample := sample[:COMPARED]) > 1:
+        altered = 0.0 if shifts is None else float(np.square(shifts).sum()) / max(len(shifts), 1)
+        limit = max(DUPLICATE_DISTANCE, DUPLICATE_SHARE * altered)
         distances = 2 - 2 * sample @ sample.T
-        if np.median(distances[np.triu_indices(len(sample), 1)]) < DUPLICATE_DISTANCE:
+        if np.median(distances[np.triu_indices(len(sample), 1)]) < limit:
             warnings.append("the images are near-duplicates; vary the pose, distance and light")
     return warnings
 

@@ -14,6 +14,7 @@ from ..flows.features import prepare, wants_root
 from ..flows.moments import Moments
 from ..flows.threads import one_core
 from ..methods.material import Material
+from .advice import COMPARED
 from .variations import vary
 
 BLOCK = 128  # vectors gathered before they are folded into the sketch
@@ -76,7 +77,7 @@ class Collector:
 
     def preview(self) -> Array:
         """Prepared features of the sample so far."""
-        features = [features for _, features in self._sample.items]
+        features = [features for _, features in self._sample.items[:COMPARED]]
         return prepare(np.array(features).reshape(-1, len(self._rest.mean)), self.root is not False)
 
     @one_core()

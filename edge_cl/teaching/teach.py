@@ -110,7 +110,9 @@ def teach(
         root=root,
         calibration=recalibrated(before.calibration, held_out.own, held_out.rivals),
     )
-    warnings = advice.about_images(taught.images, material.sample[~material.varied])
+    warnings = advice.about_images(
+        taught.images, material.sample[~material.varied], material.shifts
+    )
     warnings += advice.about_rivals(held_out, [x for x in before.labels if x != record.label])
     result = LessonResult(
         record.label, record.id, material.images, warnings, fit.loss_before, fit.loss_after

@@ -11,10 +11,10 @@ import numpy as np
 
 from ...arrays import Array
 from ...errors import Unsupported
-from ...flows.coupling import Coupling
+from ...flows.coupling import LAYERS, Coupling
 from ...model.state import ClassRecord, Weights
 from ...quantization import quantize
-from ..head import Fit, Head, HeldOut
+from ..head import Fit, Head, HeldOut, RamUse
 from ..material import Material
 from .training import Loss, default_steps, train
 
@@ -59,6 +59,17 @@ class CouplingHead(Head):
 
     def distance(self, x: Array, position: int) -> float:
         return float(np.square(x - self._means[position]).sum())
+
+    def ram(self, full: bool) -> RamUse:
+        model, row = self.model, 4 * self.model.dim
+        classes = model.max_classes if full else len(model.classes)
+        matrix_rows = sum(rows for rows, _, _ in self.sizing.shared_shapes(model.dim, model.plan))
+        matrix_rows = matrix_rows // 2 or LAYERS * model.plan.class_rank
+        flows = classes * matrix_rows * row
+        sample = 11 * self.sample_size * row  # and the passes over it
+        return RamUse(
+            flows + classes * row, flows, 3_000_000 + max(sample, 5 * HELD_OUT * classes * row)
+        )
 
     def learn(self, record: ClassRecord, material: Material, steps: int | None) -> Fit:
         if record.images:

@@ -10,8 +10,10 @@ import numpy as np
 from ...arrays import Array
 from ...flows.adam import Descent
 from ...flows.moments import Moments
+from ...model.accounting import full_bytes
 from ...model.state import ClassRecord, Model, Plan
-from ..head import Fit, Head, HeldOut
+from ...quantization import MAX_BITS, packed_bytes
+from ..head import Fit, Head, HeldOut, RamUse
 from ..material import Material
 from . import coding, upkeep
 from .assignment import soft_assignments
@@ -20,7 +22,7 @@ from .density import Density
 from .ranking import FirstPass, class_layer, discounts
 from .shared import Shared
 from .sizing import ResidualSizing
-from .unpacked import Unpacked
+from .unpacked import Unpacked, ram_use
 
 DEFAULT_STEPS = 30
 LESSON_RANK = 128
@@ -126,6 +128,23 @@ class ResidualHead(Head):
         real = judged & ~material.varied
         return HeldOut(
             distances[judged], material.varied[judged], self.all_scores(x[real]), own[real]
+        )
+
+    def ram(self, full: bool) -> RamUse:
+        model, plan = self.model, self.model.plan
+        classes = model.max_classes if full else len(model.classes)
+        rank = plan.class_rank if full else self._rank
+        shared_rank = plan.shared_rank if full else sum(m.rows for m in self._shared.factor)
+        return ram_use(model.dim, classes, rank, shared_rank, self._shared.settled)
+
+    def full_file_bytes(self) -> int:
+        loosest = self.model.plan._replace(
+            shared_bits=MAX_BITS, class_bits=MAX_BITS, mean_bits=MAX_BITS
+        )
+        classes, dim = self.model.max_classes, self.model.dim
+        second_means = classes * packed_bytes(1, dim, MAX_BITS)
+        return min(
+            self.model.budget_bytes, full_bytes(self.sizing, dim, loosest, classes) + second_means
         )
 
     def tidied(self, model: Model, favoured_id: int | None = None) -> Model:

@@ -7,7 +7,7 @@ from ...model.state import Plan
 from ...quantization import MAX_BITS, MIN_BITS
 from . import tiers
 
-MAX_SHARED_RANK = 384
+MAX_SHARED_RANK = 256
 MAX_CLASS_RANK = 64
 
 

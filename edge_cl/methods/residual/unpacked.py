@@ -8,9 +8,14 @@ from ...arrays import Array
 from ...flows.affine import AffineLayer
 from ...flows.threads import one_core
 from ...model.state import ClassRecord
+from ..head import RamUse
 from . import coding
 from .ranking import Discount, class_layer
 from .shared import Shared
+
+OBJECT_BYTES = 4000
+LIBRARY_BYTES = 3_000_000  # BLAS's code and buffers
+SKETCH_ROWS = 256
 
 
 class Unpacked:
@@ -44,3 +49,20 @@ class Unpacked:
     def _rows(self, layer: AffineLayer) -> Array:
         rows = layer.basis * layer.damping[:, None]
         return np.pad(rows, ((0, self._rank - len(rows)), (0, 0)))
+
+
+def ram_use(dim: int, classes: int, class_rank: int, shared_rank: int, settled: bool) -> RamUse:
+    row = 4 * dim
+    each = 3 * row + 2 * class_rank * dim + OBJECT_BYTES
+
+    def decomposing(rank: int) -> int:  # LAPACK works on about four float64 squares
+        return LIBRARY_BYTES + 32 * rank * rank + 2 * rank * row
+
+    pooled_rank = (
+        SKETCH_ROWS if settled else max(SKETCH_ROWS, min(dim, shared_rank + SKETCH_ROWS // 2))
+    )
+    return RamUse(
+        shared_rank * row + classes * each,
+        decomposing(shared_rank) // 2 + 2 * classes * row,
+        decomposing(pooled_rank) + 2 * SKETCH_ROWS * row + 3 * classes * row,
+    )

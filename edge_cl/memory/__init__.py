@@ -1,0 +1,1 @@
+"""What a model takes of flash and RAM."""

@@ -1,0 +1,74 @@
+"""The peak resident memory of a process that uses a model, estimated or measured."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass, replace
+
+from ..errors import Unsupported
+from ..extractors import Extractor
+from ..methods.head import Head
+from ..model.file_format import encode, file_bytes
+
+MB = 10**6
+# Measured on x86-64 Linux with CPython 3.11.
+RUNTIME_BYTES = 38 * MB
+ONNXRUNTIME_BYTES = 33 * MB  # with a 640×480 frame and its copies
+BYTES_PER_EXTRACTOR_BYTE = 3.5
+
+
+@dataclass(frozen=True)
+class Ram:
+    """For a process that does nothing else. The first three add up to its usual size."""
+
+    source: str  # "estimated" or "measured"
+    runtime_bytes: int  # Python, NumPy, Pillow and edge-cl
+    extractor_bytes: int  # onnxruntime and the network
+    model_bytes: int  # with every class unpacked
+    predict_peak_bytes: int
+    learn_peak_bytes: int
+    # With `max_classes` classes: the peaks above plus an estimate of the growth.
+    full_predict_peak_bytes: int
+    full_learn_peak_bytes: int
+
+
+def estimate_ram(head: Head, extractor: Extractor) -> Ram:
+    network = ONNXRUNTIME_BYTES + int(BYTES_PER_EXTRACTOR_BYTE * extractor.file_bytes)
+    network *= extractor.takes_images
+    held, predicting, learning = _model_ram(head, full=False)
+    base = RUNTIME_BYTES + network
+    full = (base + peak for peak in _model_ram(head, full=True)[1:])
+    return Ram("estimated", RUNTIME_BYTES, network, held, base + predicting, base + learning, *full)
+
+
+def measure_ram(head: Head, extractor: Extractor) -> Ram:
+    """In a fresh process, which gets a copy of the model and writes nothing."""
+    arguments = [str(extractor.threads), *([str(extractor.path)] if extractor.path else [])]
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", f"{__package__}.probe", *arguments],
+        input=encode(head.model),
+        capture_output=True,
+        check=False,
+    )
+    if done.returncode:
+        reason = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise Unsupported(f"measuring RAM failed with code {done.returncode}: {reason}")
+    found, guess = json.loads(done.stdout), estimate_ram(head, extractor)
+    return replace(
+        guess,
+        source="measured",
+        **found,
+        full_predict_peak_bytes=found["predict_peak_bytes"]
+        + (guess.full_predict_peak_bytes - guess.predict_peak_bytes),
+        full_learn_peak_bytes=found["learn_peak_bytes"]
+        + (guess.full_learn_peak_bytes - guess.learn_peak_bytes),
+    )
+
+
+def _model_ram(head: Head, full: bool) -> tuple[int, int, int]:
+    """What the model holds, and the most that it adds while predicting and while learning."""
+    stored = head.full_file_bytes() if full else file_bytes(head.model)
+    use = head.ram(full)
+    held = stored + use.unpacked_bytes
+    # A save holds the file's old and new bytes.
+    return held, held + use.predict_bytes, held + use.learn_bytes + 2 * stored
