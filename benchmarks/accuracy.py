@@ -6,7 +6,7 @@ folder as they come, so a run can be resumed; delete accuracy.json there to meas
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -99,14 +99,15 @@ def main(data: Path, plot: Path) -> None:
         "default extractor": extracted_features(data / "cifar100"),
     }
     file = cache_folder() / "accuracy.json"
-    results = [Result(**row) for row in json.loads(file.read_text())] if file.exists() else []
+    kept = {tuple(row[:4]): row for row in json.loads(file.read_text())} if file.exists() else {}
+    results = []
     for features, cifar in sets.items():
         for shots in (ALL, *SHOTS):
             for learner, budget, run in contenders(cifar, shots):
-                case = features, learner, budget, shots
-                if not any((r.features, r.learner, r.budget, r.shots) == case for r in results):
-                    results.append(Result(*case, *measure(cifar, shots, run)))
-                    file.write_text(json.dumps([asdict(result) for result in results]))
+                if (case := (features, learner, budget, shots)) not in kept:
+                    kept[case] = [*case, *measure(cifar, shots, run)]
+                    file.write_text(json.dumps(list(kept.values())))
+                results.append(Result(*kept[case]))
         print(f"{features}:\n")
         report([result for result in results if result.features == features])
     draw(results, plot)

@@ -49,3 +49,10 @@ def accurate():
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "model.ecl"
+
+
+@pytest.fixture(scope="session")
+def fast():
+    from edge_cl.export import default_extractor
+
+    return default_extractor("fast")

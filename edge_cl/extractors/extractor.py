@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import sys
 from collections import deque
 from collections.abc import Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -49,7 +50,7 @@ class Extractor:
         """An ONNX extractor, as `edge-cl export` writes it."""
         path = Path(path).absolute()
         threads = whole_number(
-            min(os.cpu_count() or 1, 4) if threads is None else threads, "threads", 1, 256
+            _default_threads() if threads is None else threads, "threads", 1, 256
         )
         identity = file_identity(path)
         network = Network(path, threads)
@@ -128,3 +129,8 @@ def file_identity(path: Path) -> bytes:
         raise BadExtractor(f"cannot read the extractor {str(path)!r}: {error.strerror}") from error
     except (DecodeError, LookupError, TypeError) as error:
         raise BadExtractor(f"{str(path)!r} is damaged, or is not an ONNX file") from error
+
+
+def _default_threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(cores, 4)

@@ -50,8 +50,8 @@ class Resizer:
         across, down = (box[2] - box[0]) / self.width, (box[3] - box[1]) / self.height
         if self.method != "sampled" or min(across, down) <= 1:
             return None
-        x, y = (2 if ratio <= 4 else 3 for ratio in (across, down))
-        return x * self.width, y * self.height
+        # Another row of samples costs far more than another column.
+        return (2 if across <= 4 else 3) * self.width, (2 if down <= 8 else 3) * self.height
 
     def _averaged(self, samples: Image.Image) -> Array:
         return _rgb(samples.reduce((samples.width // self.width, samples.height // self.height)))

@@ -1,7 +1,5 @@
 """The peak resident memory of a process that uses a model, estimated or measured."""
 
-import json
-import subprocess
 import sys
 from dataclasses import dataclass, replace
 
@@ -43,6 +41,9 @@ def estimate_ram(head: Head, extractor: Extractor) -> Ram:
 
 def measure_ram(head: Head, extractor: Extractor) -> Ram:
     """In a fresh process, which gets a copy of the model and writes nothing."""
+    import json
+    import subprocess
+
     arguments = [str(extractor.threads), *([str(extractor.path)] if extractor.path else [])]
     done = subprocess.run(
         [sys.executable, "-P", "-m", f"{__package__}.probe", *arguments],

@@ -36,8 +36,9 @@ class Material:
     def moments(self) -> Moments:
         return self._moments(np.ones(len(self.sample), bool))
 
-    def folds(self) -> Iterator[Fold]:
-        if self.rest.count >= 4 * len(self.sample):
+    def folds(self, adding: bool = False) -> Iterator[Fold]:
+        """`adding`: the class has earlier images, so a fold may leave nothing of this lesson."""
+        if self.rest.count >= 4 * len(self.sample) or (adding and self.images == 1):
             yield Fold(np.ones(len(self.sample), bool), self.rest)
             return
         if self.images > 1:

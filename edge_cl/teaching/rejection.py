@@ -3,8 +3,6 @@
 import math
 from statistics import NormalDist, median
 
-import numpy as np
-
 from ..arrays import Array
 from ..methods.head import HeldOut
 from ..model.state import ClassRecord, Model, Reach
@@ -12,6 +10,7 @@ from ..model.state import ClassRecord, Model, Reach
 MIN_DISTANCE = 1e-6
 USUAL_DEVIATION = 0.2
 PRIOR_IMAGES = 10
+FADING = 3
 # One vector says nothing of how its class varies, so only what is plainly unlike it is refused.
 UNKNOWN = Reach(math.log(0.6), 0.4)
 # Altered copies of varied images lie a little further out than real images do.
@@ -30,35 +29,37 @@ def threshold(accept_rate: float) -> float:
 
 def estimate_reach(held_out: HeldOut, record: ClassRecord, model: Model, images: int) -> Reach:
     """The reach of `record` after a lesson of `images` more."""
-    real, altered = (_measured(held_out.distances[held_out.varied == kind]) for kind in (0, 1))
-    reach = real
-    if altered and (not real or altered.distance > ALTERED_MARGIN * real.distance):
+    real, altered = (held_out.distances[held_out.varied == kind] for kind in (False, True))
+    distances, widening = real, 1.0
+    if _mean(altered) > ALTERED_MARGIN * _mean(real):
         # The frames are nearly the same, so only the copies show how the class varies.
-        reach = Reach(altered.log_distance, ALTERED_WIDENING * altered.deviation)
+        distances, widening = altered, ALTERED_WIDENING
+    mean, count = _mean(distances), len(distances)
+    if mean < MIN_DISTANCE:
+        return record.reach if record.images else _guessed(model)
+    variance = float(distances.var()) * widening**2
+    usual = widening * max(USUAL_DEVIATION, math.sqrt(3 / model.dim))  # few features scatter more
     if record.images:
-        return _blended(record.reach, reach, images / (images + record.images))
-    return reach or _guessed(model)
+        # Earlier lessons were judged by a class that knew less, so they fade faster than by count.
+        old, kept = record.reach, ((record.images - 1) / (record.images - 1 + images)) ** FADING
+        shift = mean - old.distance
+        variance = (1 - kept) * (variance + kept * shift**2) + kept * (
+            old.distance * old.deviation
+        ) ** 2
+        mean -= kept * shift
+        least = usual * math.sqrt(_doubt(record.images + images) - 0.75)
+        return Reach(math.log(mean), max(math.sqrt(variance) / mean, least))
+    squares = count * variance / mean**2 + PRIOR_IMAGES * usual**2
+    return Reach(math.log(mean), math.sqrt(squares / (count - 1 + PRIOR_IMAGES) * _doubt(count)))
 
 
-def _measured(distances: Array) -> Reach | None:
-    count = len(distances)
-    if not count or (mean := float(distances.mean())) < MIN_DISTANCE:
-        return None
-    squares = float(np.square(distances / mean - 1).sum()) + PRIOR_IMAGES * USUAL_DEVIATION**2
-    return Reach(math.log(mean), math.sqrt(squares / (count - 1 + PRIOR_IMAGES) * (1 + 1 / count)))
+def _mean(distances: Array) -> float:
+    return float(distances.mean()) if len(distances) else 0.0
 
 
-def _blended(old: Reach, new: Reach | None, share: float) -> Reach:
-    if new is None:
-        return old
-    shift = new.distance - old.distance
-    mean = old.distance + share * shift
-    variance = (
-        share * (new.distance * new.deviation) ** 2
-        + (1 - share) * (old.distance * old.deviation) ** 2
-        + share * (1 - share) * shift**2
-    )
-    return Reach(math.log(mean), math.sqrt(variance) / mean)
+def _doubt(count: int) -> float:
+    """The growth in variance from knowing a mean by so few distances, which share their images."""
+    return 1 + 1 / count + 6 / count**2
 
 
 def _guessed(model: Model) -> Reach:

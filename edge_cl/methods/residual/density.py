@@ -41,6 +41,14 @@ class Density:
         factor = (descent.parameters[0] * sigma / lengths).astype(np.float32) @ moments.rows
         return cls(moments.mean, factor, moments.spread, moments.count), descent
 
+    @classmethod
+    def solved(cls, moments: Moments) -> "Density":
+        """Where `fit` converges to (Tipping and Bishop, 1999), for trials that must be quick."""
+        noise = _noise(moments.spread, len(moments.mean))
+        variances = np.vecdot(moments.rows, moments.rows)[:, None] / moments.count
+        factor = moments.rows * np.sqrt((1 - noise / variances).clip(0) / moments.count)
+        return cls(moments.mean, factor, moments.spread, moments.count)
+
     @property
     def noise(self) -> float:
         return _noise(self.spread, len(self.mean))

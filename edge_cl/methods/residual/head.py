@@ -116,9 +116,9 @@ class ResidualHead(Head):
         distances, own = np.zeros((2, len(x)))
         judged = np.zeros(len(x), bool)
         white = self._shared.layer.forward(x)
-        for held, training in material.folds():
+        for held, training in material.folds(adding=before is not None):
             moments = before.merged(training) if before else training
-            trial, _ = Density.fit(moments.principal(rank), rank, steps=0)
+            trial = Density.solved(moments.principal(rank))
             distances[held] = trial.distances(x[held])
             layer = class_layer(trial, self._shared)
             errors = white[held] - self._shared.layer.forward(trial.mean)
