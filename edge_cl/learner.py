@@ -107,6 +107,14 @@ class Learner:
     def region(self) -> Region:
         return self._framing.region
 
+    @property
+    def framing(self) -> Framing:
+        return self._framing
+
+    def predictor(self) -> Predictor:
+        """Answers for feature vectors, from the model as it is now."""
+        return self._predictor_for(None)
+
     def learn_class(
         self,
         images: Images,

@@ -43,17 +43,17 @@ class Predictor:
         self._labels = head.model.labels if among is None else among
         positions = {label: position for position, label in enumerate(head.model.labels)}
         self._positions = np.array([positions[label] for label in self._labels])
-        self._sharpness = best_sharpness(head.model.calibration)
-        self._threshold = rejection.threshold(accept_rate)
+        self.sharpness = best_sharpness(head.model.calibration)
+        self.threshold = rejection.threshold(accept_rate)
 
     def __call__(self, features: Array) -> Prediction:
         x = prepare(features, self.head.model.root)
         scores = self.head.scores(x[None], self._positions)[0]
-        shares = probabilities(scores, self._sharpness)
+        shares = probabilities(scores, self.sharpness)
         best = int(shares.argmax())
         record = self.head.model.classes[self._positions[best]]
         strangeness = rejection.novelty(self.head.distance(x, self._positions[best]), record.reach)
-        accepted = strangeness <= self._threshold
+        accepted = strangeness <= self.threshold
         # Doubt, and a small lead over the other classes, hint at something untaught. They are
         # no reason to reject: learning a similar class would then get a known one rejected.
         usual = float(scores.mean())

@@ -52,6 +52,10 @@ class CouplingHead(Head):
     def _flows(self) -> Coupling:
         return self._flow(np.stack([r.weights.matrices[1].values() for r in self.model.classes]))
 
+    def scoring_parts(self) -> tuple[Array, Coupling]:
+        """What `scores` and `distance` compute with."""
+        return self._means, self._flows
+
     def scores(self, x: Array, among: Array) -> Array:
         images = np.array([[record.images] for record in self.model.classes])
         scores: Array = _score(self._flows, x - self._means, images).T[:, among]
@@ -81,7 +85,7 @@ class CouplingHead(Head):
         steps = default_steps(len(sample)) if steps is None else steps
         exact_mean = material.moments().mean
         mean = quantize(exact_mean[None], plan.mean_bits)
-        x = _scaled(sample - exact_mean)
+        x = scaled(sample - exact_mean)
         head, loss, parameters, rate = self._setup(x, steps)
 
         # A short first run without one fold shows how the class scores on unseen images.
@@ -93,7 +97,7 @@ class CouplingHead(Head):
             if not len(trial) and not held.all():
                 trial = np.flatnonzero(held)[:HELD_OUT]
                 short = train(
-                    loss, parameters, _scaled(sample[~held] - training.mean), steps // 3, rate
+                    loss, parameters, scaled(sample[~held] - training.mean), steps // 3, rate
                 )
                 flow = head._flow(head._matrix(short.parameters))
                 own = _score(flow, sample[trial] - training.mean, training.count)
@@ -112,12 +116,12 @@ def has_shapes(weights: Weights, shapes: Sequence[tuple[int, int, int]]) -> bool
     return [(m.rows, m.width, m.bits) for m in weights.matrices] == shapes and not weights.numbers
 
 
-def _scaled(errors: Array) -> Array:
+def scaled(errors: Array) -> Array:
     """Unit vectors' errors, brought to about 1 a coordinate."""
     return errors * (2 * math.sqrt(errors.shape[-1]))
 
 
 def _score(flow: Coupling, errors: Array, images: Array | float) -> Array:
     # A mean of n images is itself off by 1/n of the spread.
-    score: Array = np.square(flow.forward(_scaled(errors))).sum(axis=-1) / (1 + 1 / images)
+    score: Array = np.square(flow.forward(scaled(errors))).sum(axis=-1) / (1 + 1 / images)
     return score

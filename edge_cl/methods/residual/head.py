@@ -66,6 +66,10 @@ class ResidualHead(Head):
         pulls = np.stack([unpacked.pull for unpacked in self._classes])
         return FirstPass(means, pulls, self._evidence, self._shared)
 
+    def scoring_parts(self) -> tuple[FirstPass, list[Unpacked]]:
+        """What `scores` and `distance` compute with."""
+        return self._first_pass, self._classes
+
     def scores(self, x: Array, among: Array) -> Array:
         scores = self._first_pass(x).take(among, axis=1)
         if self._rank:
