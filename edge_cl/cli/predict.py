@@ -29,6 +29,10 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--among", metavar="L", action="append", help="a candidate label; repeat for each"
     )
+    add_accept_rate(parser)
+
+
+def add_accept_rate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--accept-rate",
         metavar="R",
