@@ -1,0 +1,39 @@
+"""Reports written to files."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..errors import BadArgument, StorageError
+from ..storage.durable import writing
+
+
+def check_outputs(outputs: Iterable[tuple[Path | None, str]]) -> None:
+    """Refuse before the long work what `write_report` would refuse after it."""
+    taken = set()
+    for path, start in outputs:
+        if path is None:
+            continue
+        if (real := path.resolve()) in taken:
+            raise BadArgument(f"{str(path)!r} is given for two outputs")
+        taken.add(real)
+        if not (real.parent.is_dir() and os.access(real.parent, os.W_OK)):
+            raise StorageError(f"cannot write {str(path)!r}: its folder is missing or read-only")
+        _check_replaceable(path, start)
+
+
+def write_report(path: Path, start: str, text: str) -> None:
+    """Only an earlier report of the same kind is replaced. All of those begin with `start`."""
+    with writing(path.resolve()) as folder:
+        _check_replaceable(path, start)
+        # A file name in the report may hold bytes that are not text.
+        folder.write(path.resolve(), text.encode(errors="backslashreplace"))
+
+
+def _check_replaceable(path: Path, start: str) -> None:
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(len(start)) in (b"", start.encode()):
+                return
+    if path.exists():
+        raise StorageError(f"{str(path)!r} exists and is no earlier report of this kind")

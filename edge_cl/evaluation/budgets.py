@@ -1,0 +1,80 @@
+"""What budgets give, before anything is learned."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from ..inputs.sizes import parse_size
+from ..methods import METHODS, plan_for
+from ..model.accounting import full_bytes, minimum_budget
+from ..model.state import MAX_BUDGET_BYTES, MAX_CLASSES, Plan
+from .samples import Unreadable
+from .tally import Tally
+
+NEGLIGIBLE = 0.01  # of accuracy
+
+
+@dataclass
+class Option:
+    budget_bytes: int
+    most_classes: int  # that this budget could hold, at the coarsest plan
+    plan: Plan | None = None  # None when the classes do not fit
+    shared_bytes: int | None = None  # with the header
+    bytes_per_class: int | None = None
+    measured: Tally | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {
+            "plan": self.plan and self.plan._asdict(),
+            "measured": self.measured and self.measured.to_dict(),
+        }
+
+
+@dataclass
+class Comparison:
+    method: str
+    feature_dim: int
+    max_classes: int
+    smallest_budget_bytes: int
+    ample_budget_bytes: int  # the plan is no finer beyond it
+    budgets: list[Option] = field(default_factory=list)
+    unreadable: list[Unreadable] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def accuracies(self) -> dict[int, float]:
+        """By budget, where measured."""
+        return {o.budget_bytes: o.measured.accuracy or 0.0 for o in self.budgets if o.measured}
+
+    @property
+    def suggested_budget_bytes(self) -> int | None:
+        """The smallest that is about as accurate as the best."""
+        floor = max(self.accuracies.values(), default=0) - NEGLIGIBLE
+        return min((b for b, found in self.accuracies.items() if found >= floor), default=None)
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {
+            "budgets": [option.to_dict() for option in self.budgets],
+            "unreadable": [entry._asdict() for entry in self.unreadable],
+            "suggested_budget_bytes": self.suggested_budget_bytes,
+        }
+
+
+def compare(method: str, dim: int, classes: int, budgets: Sequence[int | str] = ()) -> Comparison:
+    """With no budgets given: the smallest, the ample one, and the powers of two between."""
+    *_, finest = plan_for(method, dim, MAX_BUDGET_BYTES, classes)
+    sizing = METHODS[method].sizing
+    least = partial(minimum_budget, sizing, dim)
+    smallest, ample = least(classes), full_bytes(sizing, dim, finest, classes)
+    between = (2**power for power in range(smallest.bit_length(), ample.bit_length()))
+    comparison = Comparison(method, dim, classes, smallest, ample)
+    for budget in sorted(set(map(parse_size, budgets or [smallest, *between, ample]))):
+        option = Option(budget, bisect_right(range(1, MAX_CLASSES + 1), budget, key=least))
+        if budget >= smallest:
+            *_, option.plan = plan_for(method, dim, budget, classes)
+            option.shared_bytes = full_bytes(sizing, dim, option.plan, 0)
+            option.bytes_per_class = full_bytes(sizing, dim, option.plan, 1) - option.shared_bytes
+        comparison.budgets.append(option)
+    return comparison

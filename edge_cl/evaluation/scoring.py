@@ -1,0 +1,146 @@
+"""Scoring a model on labelled images."""
+
+from bisect import insort
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ..arrays import Array
+from ..errors import BadArgument, BadImage
+from ..inputs.labels import clean_label
+from ..learner import Learner
+from ..model.state import Model
+from ..teaching.collector import Reservoir, digest_of
+from .samples import Labelled, Reader, Sample, Tick, Unreadable
+from .tally import Answer, Outcome, Tally
+
+CONFUSED_PAIRS = 10
+WORST_KEPT = 12
+MAP_POINTS = 2000
+
+
+class Confusion(NamedTuple):
+    folder: str
+    nearest: str
+    images: int
+    accepted: int  # of these images; the others were rejected
+
+
+class Seen(NamedTuple):
+    answer: Answer
+    values: Array  # its pixels or its features
+
+
+@dataclass
+class Evaluation:
+    """Every answer is kept, but only a bounded number of images and feature vectors."""
+
+    model: Model
+    answers: list[Answer] = field(default_factory=list)
+    total: Tally = field(default_factory=Tally)
+    folders: dict[str, Tally] = field(default_factory=dict)
+    unreadable: list[Unreadable] = field(default_factory=list)
+    learned_from: list[str] = field(default_factory=list)  # folders that were a lesson
+    worst: dict[Outcome, list[Seen]] = field(default_factory=lambda: defaultdict(list))
+    points: Reservoir[Seen] = field(default_factory=lambda: Reservoir(MAP_POINTS))
+
+    def add(self, answer: Answer, sample: Sample) -> None:
+        self.answers.append(answer)
+        self.total.add(answer)
+        self.folders[answer.folder].add(answer)
+        self.points.offer(Seen(answer, sample.embedded.features))
+        worst = self.worst[answer.outcome]
+        insort(worst, Seen(answer, sample.embedded.source), key=_mildness)
+        del worst[WORST_KEPT:]
+
+    @property
+    def untested(self) -> list[str]:
+        """The model's classes that had no image."""
+        tested = {label for label, tally in self.folders.items() if tally.images}
+        return [label for label in self.model.labels if label not in tested]
+
+    @property
+    def worst_class_accuracy(self) -> float | None:
+        """None unless every class was tested."""
+        if self.untested:
+            return None
+        return min(self.folders[label].accuracy or 0.0 for label in self.model.labels)
+
+    @property
+    def confused(self) -> list[Confusion]:
+        """Most frequent first. Untaught images count only when they were accepted."""
+        astray = [
+            answer
+            for answer in self.answers
+            if answer.nearest != answer.folder and answer.outcome != Outcome.UNTAUGHT_REJECTED
+        ]
+        pairs = Counter((answer.folder, answer.nearest) for answer in astray)
+        return [
+            Confusion(folder, nearest, images, self.folders[folder].labels[nearest])
+            for (folder, nearest), images in pairs.most_common(CONFUSED_PAIRS)
+        ]
+
+    @property
+    def warnings(self) -> list[str]:
+        notes = {
+            "these classes were not tested": self.untested,
+            "the model learned from these very images, which flatters it": self.learned_from,
+        }
+        return [f"{text}: {_listed(labels)}" for text, labels in notes.items() if labels]
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One a folder: the classes from the least accurate up, then the untaught."""
+        ids = {record.label: record.id for record in self.model.classes}
+        lost = Counter(entry.folder for entry in self.unreadable)
+        rows = [
+            {"label": label, "class_id": ids.get(label), "unreadable": lost[label]}
+            | tally.to_dict()
+            | {"answers": {said: count for said, count in tally.labels.items() if said}}
+            | {"rejected": tally.labels[None]}
+            for label, tally in self.folders.items()
+        ]
+        return sorted(rows, key=lambda row: (row["class_id"] is None, row["accuracy"] or 0))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "revision": self.model.revision,
+            **self.total.to_dict(),
+            "worst_class_accuracy": self.worst_class_accuracy,
+            "classes": self.rows(),
+            "confused": [pair._asdict() for pair in self.confused],
+            "untested": self.untested,
+            "unreadable": [entry._asdict() for entry in self.unreadable],
+            "warnings": self.warnings,
+        }
+
+
+def evaluate(learner: Learner, images: Labelled, tick: Tick | None = None) -> Evaluation:
+    """Score images, or feature vectors, by their true label. Labels never taught are unknown."""
+    if not isinstance(images, Mapping):
+        raise BadArgument('give the images by their true label, as {"bolt": "test/bolt"}')
+    predictor = learner.predictor()
+    reader = Reader(learner.extractor, learner.framing, tick)
+    result = Evaluation(predictor.head.model, unreadable=reader.unreadable)
+    for name, members in images.items():
+        label, digest = clean_label(name), 0
+        result.folders.setdefault(label, Tally())
+        for sample in reader.read(label, members):
+            result.add(Answer.of(predictor, label, sample), sample)
+            digest += digest_of(sample.embedded.source)
+        if (record := result.model.find(label)) and digest and record.last_lesson == digest % 2**32:
+            result.learned_from.append(label)
+    if not result.answers:
+        causes = (f"\n{entry.error}" for entry in reader.unreadable)
+        raise BadImage(f"there is no readable image to score{''.join(causes)}")
+    return result
+
+
+def _mildness(seen: Seen) -> float:
+    """A rejection is worse the stranger the image seemed; an acceptance, the more familiar."""
+    return -seen.answer.novelty if seen.answer.label is None else seen.answer.novelty
+
+
+def _listed(labels: list[str], most: int = 5) -> str:
+    more = f" and {len(labels) - most} more" if len(labels) > most else ""
+    return ", ".join(map(repr, labels[:most])) + more

@@ -1,0 +1,82 @@
+"""Results as tables of text, which the terminal and the page both show."""
+
+from typing import NamedTuple
+
+from ..inputs.sizes import format_size
+from .budgets import Comparison, Option
+from .scoring import Evaluation
+from .tally import interval, percent
+
+BAR_WIDTH = 20
+
+
+class Table(NamedTuple):
+    """The last column is free text. Labels go there: terminals disagree on their width."""
+
+    header: list[str]
+    rows: list[list[str]]
+
+    def __str__(self) -> str:
+        lines = [self.header, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return "\n".join("  ".join([*map(str.rjust, row[:-1], widths), row[-1]]) for row in lines)
+
+
+def by_class(evaluation: Evaluation) -> Table:
+    rates = ("accuracy", "accepted", "accepted_wrong")
+    rows = [
+        [str(row["class_id"]), str(row["images"]), *(percent(row[r]) for r in rates), row["label"]]
+        for row in evaluation.rows()
+        if row["class_id"] is not None
+    ]
+    return Table(["id", "images", "accuracy", "accepted", "as another", "class"], rows)
+
+
+def untaught(evaluation: Evaluation) -> Table:
+    rows = [
+        [str(row["images"]), percent(row["untaught_rejected"]), row["label"]]
+        for row in evaluation.rows()
+        if row["class_id"] is None
+    ]
+    return Table(["images", "rejected", "folder never taught"], rows)
+
+
+def confused(evaluation: Evaluation) -> Table:
+    rows = [
+        [str(pair.images), str(pair.accepted), f"{pair.folder!r} for {pair.nearest!r}"]
+        for pair in evaluation.confused
+    ]
+    return Table(["images", "accepted", "most often taken"], rows)
+
+
+def sizes(comparison: Comparison) -> Table:
+    header = ["budget", "shared", "a class", "could hold", "ranks and bits when full"]
+    return Table(header, list(map(_size_row, comparison.budgets)))
+
+
+def accuracies(comparison: Comparison) -> Table:
+    rows = [
+        [
+            format_size(option.budget_bytes),
+            percent(tally.accuracy),
+            interval(tally),
+            percent(tally.accepted),
+            percent(tally.untaught_rejected),
+            ("#" * round(BAR_WIDTH * (tally.accuracy or 0))).ljust(BAR_WIDTH, "."),
+        ]
+        for option in comparison.budgets
+        if (tally := option.measured)
+    ]
+    header = ["budget", "accuracy", "95% interval", "accepted", "untaught rejected", "0 to 100%"]
+    return Table(header, rows)
+
+
+def _size_row(option: Option) -> list[str]:
+    budget, most = format_size(option.budget_bytes), f"{option.most_classes:,}"
+    if (plan := option.plan) is None:
+        return [budget, "-", "-", most, "too small"]
+    detail = (
+        f"shared {plan.shared_rank} at {plan.shared_bits}, "
+        f"class {plan.class_rank} at {plan.class_bits}, means at {plan.mean_bits}"
+    )
+    return [budget, f"{option.shared_bytes:,} B", f"{option.bytes_per_class:,} B", most, detail]

@@ -1,0 +1,122 @@
+"""Answers, and the rates that they add up to."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from ..prediction import Predictor
+from .samples import Sample
+
+Z_95 = 1.96
+
+
+class Outcome(StrEnum):
+    RIGHT = "right"
+    WRONG = "wrong"  # accepted as another class
+    MISSED = "missed"  # taught, but rejected
+    UNTAUGHT_ACCEPTED = "untaught_accepted"
+    UNTAUGHT_REJECTED = "untaught_rejected"
+
+
+class Answer(NamedTuple):
+    image: str
+    folder: str  # the true label
+    outcome: Outcome
+    label: str | None
+    nearest: str
+    confidence: float
+    novelty: float
+
+    @classmethod
+    def of(cls, predictor: Predictor, folder: str, sample: Sample) -> "Answer":
+        said = predictor(sample.embedded.features)
+        if predictor.head.model.find(folder) is None:
+            outcome = Outcome.UNTAUGHT_ACCEPTED if said.label else Outcome.UNTAUGHT_REJECTED
+        elif said.label is None:
+            outcome = Outcome.MISSED
+        else:
+            outcome = Outcome.RIGHT if said.label == folder else Outcome.WRONG
+        return cls(
+            sample.image, folder, outcome, said.label, said.nearest, said.confidence, said.novelty
+        )
+
+
+class Tally:
+    """Counts of some answers. A rate is None when no image bears on it."""
+
+    def __init__(self, answers: Iterable[Answer] = ()) -> None:
+        self.outcomes: Counter[Outcome] = Counter()
+        self.labels: Counter[str | None] = Counter()
+        self._nearest_right = 0
+        for answer in answers:
+            self.add(answer)
+
+    def add(self, answer: Answer) -> None:
+        self.outcomes[answer.outcome] += 1
+        self.labels[answer.label] += 1
+        self._nearest_right += answer.nearest == answer.folder
+
+    @property
+    def images(self) -> int:
+        return self.outcomes.total()
+
+    @property
+    def untaught_images(self) -> int:
+        return self.outcomes[Outcome.UNTAUGHT_ACCEPTED] + self.outcomes[Outcome.UNTAUGHT_REJECTED]
+
+    @property
+    def taught_images(self) -> int:
+        return self.images - self.untaught_images
+
+    @property
+    def accuracy(self) -> float | None:
+        """Taught images whose nearest class is the right one, accepted or not."""
+        return _rate(self._nearest_right, self.taught_images)
+
+    @property
+    def accuracy_interval(self) -> tuple[float, float] | None:
+        """Wilson's 95% interval, which holds for few images and for rates near 1."""
+        if (accuracy := self.accuracy) is None:
+            return None
+        pull = Z_95**2 / self.taught_images
+        centre = (accuracy + pull / 2) / (1 + pull)
+        half = math.sqrt(pull * (accuracy * (1 - accuracy) + pull / 4)) / (1 + pull)
+        return max(centre - half, 0.0), min(centre + half, 1.0)
+
+    @property
+    def accepted(self) -> float | None:
+        return _rate(self.taught_images - self.outcomes[Outcome.MISSED], self.taught_images)
+
+    @property
+    def accepted_wrong(self) -> float | None:
+        return _rate(self.outcomes[Outcome.WRONG], self.taught_images)
+
+    @property
+    def untaught_rejected(self) -> float | None:
+        return _rate(self.outcomes[Outcome.UNTAUGHT_REJECTED], self.untaught_images)
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("images", "taught_images", "untaught_images", *RATES, "accuracy_interval")
+        return {name: getattr(self, name) for name in names}
+
+
+RATES = {
+    "accuracy": "of taught images have the right class as their nearest",
+    "accepted": "of taught images are accepted",
+    "accepted_wrong": "of taught images are accepted as another class",
+    "untaught_rejected": 'of untaught images are answered "none of these"',
+}
+
+
+def percent(rate: float | None) -> str:
+    return "-" if rate is None else f"{rate:.1%}"
+
+
+def interval(tally: Tally) -> str:
+    return " to ".join(map(percent, tally.accuracy_interval or [None]))
+
+
+def _rate(count: int, total: int) -> float | None:
+    return count / total if total else None

@@ -1,0 +1,83 @@
+"""Teaching and scoring a model at every budget, from one pass over the images."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from ..errors import BadImage
+from ..learner import DEFAULT_ACCEPT_RATE
+from ..methods import head_of, new_model
+from ..prediction import Predictor
+from ..storage.store import Store
+from ..teaching.collector import Collector
+from ..teaching.teach import Request, teach
+from .budgets import NEGLIGIBLE, Comparison
+from .samples import Labelled, Reader
+from .tally import Answer, Tally
+
+HELD_OUT_SHARE = 0.25
+
+
+Files = Mapping[str, Sequence[Path]]
+
+
+def split(folders: Files) -> tuple[Files, Files]:
+    """Hold out the last images of each class: neighbouring frames would give each other away."""
+    teaching, held_out = {}, {}
+    for label, files in folders.items():
+        if len(files) < 2:
+            raise BadImage(f"{label!r} has one image; it needs one to teach and one to test")
+        kept = int(len(files) * (1 - HELD_OUT_SHARE))
+        teaching[label], held_out[label] = files[:kept], files[kept:]
+    return teaching, held_out
+
+
+def measure(comparison: Comparison, reader: Reader, teaching: Labelled, test: Labelled) -> None:
+    """Fill in the accuracy at each budget that fits, as `learn` and `evaluate` would find it."""
+    options = [option for option in comparison.budgets if option.plan]
+    if not options:
+        return
+    empty = partial(new_model, comparison.method, reader.extractor, reader.framing.region)
+    stores = [Store(head_of(empty(o.budget_bytes, comparison.max_classes)), None) for o in options]
+    _teach(stores, reader, teaching)
+
+    trials = [(Predictor(store.head, None, DEFAULT_ACCEPT_RATE), Tally()) for store in stores]
+    for label, images in test.items():
+        for sample in reader.read(label, images):
+            for predictor, tally in trials:
+                tally.add(Answer.of(predictor, label, sample))
+    for option, (_, tally) in zip(options, trials, strict=True):
+        if not tally.taught_images:
+            raise BadImage("no readable test image is of a taught class; do the labels match?")
+        option.measured = tally
+    comparison.unreadable = reader.unreadable
+    low, high = tally.accuracy_interval or (0, 1)
+    if (doubt := (high - low) / 2) > 2 * NEGLIGIBLE:
+        comparison.warnings.append(
+            f"with {tally.taught_images} test images each accuracy is uncertain by about "
+            f"{100 * doubt:.0f} points, so small differences between budgets are chance"
+        )
+    if len(teaching) < comparison.max_classes:
+        comparison.warnings.append(
+            f"measured with {len(teaching)} of {comparison.max_classes} classes; a full model has "
+            "fewer bytes for each and more to tell apart, so expect less of it"
+        )
+
+
+def _teach(stores: Sequence[Store], reader: Reader, teaching: Labelled) -> None:
+    """A lesson's material does not depend on the budget, so all the models learn from one."""
+    head, root = stores[0].head, None
+    for label, images in teaching.items():
+        collector = Collector(head.model.dim, head.sample_size, root)
+        for sample in reader.read(label, images):
+            collector.add(sample.embedded)
+        if not collector.images:
+            raise BadImage(f"{label!r} has no readable image to teach from")
+        material = collector.material(reader.extractor.embed)
+        root = bool(collector.root)
+        request = Request.checked(label, None, "error", None)
+        lesson = partial(
+            teach, request=request, material=material, digest=collector.digest, root=root
+        )
+        for store in stores:
+            store.commit(lesson)
