@@ -1,4 +1,4 @@
-"""Writing an extractor's ONNX graph."""
+"""Writing ONNX graphs."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from ..arrays import Array
 from .layers import PIXELS, Add, Backbone
 
 CHANNELS_FIRST, CHANNELS_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
+OPSET, IR_VERSION = 17, 8
 
 
 class Graph:
@@ -29,6 +30,20 @@ class Graph:
         self._nodes.append(helper.make_node(op, inputs, [name], **attributes))
         return name
 
+    def node_of_many(self, outputs: int, op: str, *inputs: str, **attributes: Any) -> list[str]:
+        first = self.node(op, *inputs, **attributes)
+        self._nodes[-1].output.extend(f"{first}_{slot}" for slot in range(1, outputs))
+        return list(self._nodes[-1].output)
+
+    def rename(self, tensor: str, name: str) -> None:
+        for node in self._nodes:
+            for names in (node.input, node.output):
+                names[:] = [name if old == tensor else old for old in names]
+
+    def append_to(self, graph: onnx.GraphProto) -> None:
+        graph.node.extend(self._nodes)
+        graph.initializer.extend(self._constants)
+
     def model(self, output: str, side: int, dim: int) -> onnx.ModelProto:
         """From uint8 pixels [n, side, side, 3] to `output`, the last node's, as [n, dim]."""
         assert self._nodes[-1].output == [output]
@@ -40,7 +55,12 @@ class Graph:
             [helper.make_tensor_value_info("features", TensorProto.FLOAT, ["n", dim])],
             self._constants,
         )
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+        return as_model(graph)
+
+
+def as_model(graph: onnx.GraphProto) -> onnx.ModelProto:
+    opsets = [helper.make_opsetid("", OPSET)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
 
 
 def float_layers(graph: Graph, backbone: Backbone) -> dict[str, str]:

@@ -1,0 +1,90 @@
+"""`edge-cl freeze`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from ..errors import BadArgument, Unsupported
+from ..extractors.network import start_session
+from ..inputs.images import WHOLE_FRAME
+from ..inputs.sizes import format_size
+from ..learner import Learner
+from .common import (
+    Commands,
+    Exit,
+    add_model_command,
+    complain,
+    images_at,
+    open_learner,
+    printable,
+    progress_bar,
+    show,
+    write_new,
+)
+from .predict import add_accept_rate
+
+
+def register(commands: Commands) -> None:
+    parser = add_model_command(commands, "freeze", freeze)
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", type=Path, required=True, help="the ONNX file to write"
+    )
+    add_accept_rate(parser)
+    parser.add_argument(
+        "--check", metavar="FOLDER", type=Path, help="compare the graph with `predict` on images"
+    )
+
+
+def freeze(args: argparse.Namespace) -> int:
+    """Write the extractor and the classes as one ONNX graph, which needs no edge-cl to run."""
+    try:
+        from ..export.freezing import frozen
+    except ImportError as error:
+        raise Unsupported(f"freeze needs the [export] extra ({error})") from error
+
+    with open_learner(args, read_only=True) as learner:
+        if args.check and not learner.extractor.takes_images:
+            raise BadArgument("--check reads images, and this model takes feature vectors")
+        files = images_at(args.check) if args.check else []
+        data = frozen(learner)
+        session = start_session(data, learner.extractor.threads)
+        write_new(args.output, data)
+        differing, gap = _compared(learner, session, files)
+        labels, region = learner.labels, learner.region
+
+    (given,) = session.get_inputs()
+    lines = [
+        f"wrote {printable(args.output)}: {format_size(len(data))}, {len(labels)} classes",
+        f"it takes {given.name}, {given.type} [{', '.join(map(str, given.shape))}]",
+    ]
+    if region != WHOLE_FRAME:
+        lines.append(f"crop each frame to the region {region} first: the graph does not")
+    if files:
+        lines.append(
+            f"it answers as predict does on {len(files) - len(differing):,} of {len(files):,} "
+            f"images; confidence differs by at most {gap:.1g}"
+        )
+    summary = {"file": str(args.output), "bytes": len(data), "labels": labels, "region": region}
+    summary |= {"input": given.name, "input_shape": given.shape}
+    summary |= {"checked": len(files), "differing": list(map(str, differing))}
+    show(args, summary, "\n".join(lines))
+    for file in differing:
+        complain(f"the graph and predict differ on {str(file)!r}")
+    return Exit.FAILED if differing else Exit.DONE
+
+
+def _compared(learner: Learner, session: Any, files: list[Path]) -> tuple[list[Path], float]:
+    """The images with another answer, and the largest difference in confidence."""
+    predictor, labels = learner.predictor(), learner.labels
+    stream = learner.extractor.stream(files, learner.framing)
+    differing, gap = [], 0.0
+    for file, embedded in zip(progress_bar(files, len(files), "checking"), stream, strict=True):
+        expected = predictor(embedded.features)
+        (class_id,), (nearest,), (confidence,) = session.run(
+            ["class_id", "nearest", "confidence"], {"pixels": embedded.source[None]}
+        )
+        answer = (class_id if class_id >= 0 else None, labels[nearest])
+        if answer != (expected.class_id, expected.nearest):
+            differing.append(file)
+        gap = max(gap, abs(float(confidence) - expected.confidence))
+    return differing, gap

@@ -1,0 +1,126 @@
+"""A model and its extractor as one standard ONNX graph that answers as `predict` does."""
+
+import json
+
+import numpy as np
+import onnx
+from onnx import TensorProto, compose, helper, version_converter
+
+from ..errors import BadExtractor, ExtractorMismatch
+from ..extractors import Extractor
+from ..extractors.identity import METADATA_PREFIX, onnx_identity
+from ..learner import Learner
+from ..prediction import LEAD_WEIGHT, Predictor
+from ..teaching.calibration import TAIL
+from .frozen_heads import Algebra, frozen_head
+from .graph import IR_VERSION, OPSET, as_model
+from .layers import PIXELS
+
+FEATURES = "features"
+OLDEST_OPSET = 13
+REJECTED = -1
+_FLOAT = np.finfo(np.float32)
+
+
+def frozen(learner: Learner) -> bytes:
+    """The ONNX file. docs/freezing.md describes its input, outputs and metadata."""
+    predictor, extractor, graph = learner.predictor(), learner.extractor, Algebra()
+    model = predictor.head.model
+    result = _with_extractor(extractor) if extractor.takes_images else _for_vectors(model.dim)
+    batch = result.graph.input[0].type.tensor_type.shape.dim[0].dim_value or "n"
+    for name, tensor in _answers(graph, predictor).items():
+        graph.rename(tensor, name)
+        kind = TensorProto.INT64 if name in ("class_id", "nearest") else TensorProto.FLOAT
+        shape = [batch, len(model.classes)] if name == "probabilities" else [batch]
+        result.graph.output.append(helper.make_tensor_value_info(name, kind, shape))
+    graph.append_to(result.graph)
+
+    facts = {
+        "labels": model.labels,
+        "class_ids": [record.id for record in model.classes],
+        "region": model.region,
+        "revision": model.revision,
+    }
+    for name, value in facts.items():
+        key = METADATA_PREFIX.decode() + name
+        result.metadata_props.add(key=key, value=json.dumps(value, ensure_ascii=False))
+    result.producer_name = "edge-cl"
+    return bytes(result.SerializeToString())
+
+
+def _answers(g: Algebra, predictor: Predictor) -> dict[str, str]:
+    """`Predictor.__call__`, for a batch."""
+    classes = predictor.head.model.classes
+    head = frozen_head(g, predictor.head, _unit_vectors(g, predictor.head.model.root))
+    scores = head.scores()
+    nearest = g.op("ArgMin", scores, axis=1)
+    best = g.picked(scores, nearest)
+
+    def lead_over(others: str, unit: str) -> str:
+        return g.op("Div", g.op("Sub", others, best), g.op("Max", g.op("Abs", unit), 1.0))
+
+    gaps = g.op("Mul", lead_over(scores, best), predictor.sharpness / TAIL)
+    odds = g.op("Pow", g.op("Add", gaps, 1.0), -TAIL)
+    probabilities = g.op("Div", odds, g.total(odds))
+    confidence = g.picked(probabilities, nearest)
+
+    reach = g.op("Gather", [record.reach.distance for record in classes], nearest)
+    deviation = g.op("Gather", [record.reach.deviation for record in classes], nearest)
+    excess = g.op("Sub", g.op("Div", head.distance(nearest), reach), 1.0)
+    strangeness = g.op("Div", excess, deviation)
+    accepted = g.op("LessOrEqual", strangeness, min(predictor.threshold, float(_FLOAT.max)))
+    nearest_id = g.op("Gather", g.whole(*(record.id for record in classes)), nearest)
+
+    usual = g.op("Div", g.total(scores), len(classes))
+    lead = g.op("Mul", g.op("Min", lead_over(usual, usual), 1.0), LEAD_WEIGHT)
+    columns = {
+        "class_id": g.op("Where", accepted, nearest_id, g.whole(REJECTED)),
+        "nearest": nearest,
+        "confidence": confidence,
+        "novelty": g.op("Sub", g.op("Sub", strangeness, g.op("Log", confidence)), lead),
+    }
+    flat = {name: g.op("Squeeze", column, g.whole(1)) for name, column in columns.items()}
+    return flat | {"probabilities": probabilities}
+
+
+def _unit_vectors(g: Algebra, root: bool) -> str:
+    """`prepare`, short of its rotation."""
+    x, size = FEATURES, g.op("Abs", FEATURES)
+    if root:
+        size = g.op("Sqrt", size)
+        x = g.op("Mul", g.op("Sign", x), size)
+    # Bring the largest value to 1 first, so that no square overflows or vanishes in float32.
+    largest = g.picked(size, g.op("ArgMax", size, axis=1))
+    x = g.op("Div", x, g.op("Max", largest, _FLOAT.tiny))
+    return g.op("Div", x, g.op("Sqrt", g.op("Max", g.squares(x), _FLOAT.tiny)))
+
+
+def _for_vectors(dim: int) -> onnx.ModelProto:
+    given = helper.make_tensor_value_info(FEATURES, TensorProto.FLOAT, ["n", dim])
+    return as_model(helper.make_graph([], "classes", [given], []))
+
+
+def _with_extractor(extractor: Extractor) -> onnx.ModelProto:
+    """Its graph from PIXELS to FEATURES, whatever it calls them, and with no outputs yet."""
+    assert extractor.path is not None
+    data = extractor.path.read_bytes()
+    if onnx_identity(data).hex() != extractor.identity:
+        raise ExtractorMismatch(f"{str(extractor.path)!r} has changed since it was loaded")
+    model = onnx.load_from_string(data)
+    onnx.load_external_data_for_model(model, str(extractor.path.parent))
+    if any(not opset.domain and opset.version < OLDEST_OPSET for opset in model.opset_import):
+        try:
+            model = version_converter.convert_version(model, OLDEST_OPSET)
+        except RuntimeError as error:
+            raise BadExtractor(f"export the extractor at opset {OPSET}: {error}") from error
+    model.ir_version = max(model.ir_version, IR_VERSION)
+    graph = compose.add_prefix_graph(model.graph, "extractor/", inplace=True)
+
+    weights = {tensor.name for tensor in graph.initializer}  # Old files list these as inputs.
+    (given,) = (value for value in graph.input if value.name not in weights)
+    pixels = helper.make_value_info(PIXELS, given.type)
+    graph.node.insert(0, helper.make_node("Identity", [PIXELS], [given.name]))
+    graph.node.append(helper.make_node("Identity", [graph.output[0].name], [FEATURES]))
+    del graph.input[:], graph.output[:]
+    graph.input.append(pixels)
+    return model
