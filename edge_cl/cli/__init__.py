@@ -6,7 +6,20 @@ import sys
 from collections.abc import Sequence
 
 from ..errors import BadArgument, BudgetExceeded, EdgeCLError
-from . import bench, demo, edit, export, learn, predict, remote, report, serve
+from . import (
+    bench,
+    demo,
+    edit,
+    evaluate,
+    export,
+    freeze,
+    learn,
+    plan,
+    predict,
+    remote,
+    report,
+    serve,
+)
 from .common import Exit, complain
 
 _EPILOG = """exit codes:
@@ -26,7 +39,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (demo, learn, predict, report, edit, bench, export, serve, remote):
+    for module in (
+        demo,
+        plan,
+        learn,
+        predict,
+        evaluate,
+        report,
+        edit,
+        bench,
+        export,
+        freeze,
+        serve,
+        remote,
+    ):
         module.register(commands)
     args = parser.parse_args(remote.with_model(sys.argv[1:] if argv is None else argv))
     try:
