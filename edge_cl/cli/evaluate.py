@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sized
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import BadArgument
+from ..errors import BadArgument, BadImage
+from ..inputs.folders import subfolders
 from .common import (
     Commands,
     Exit,
@@ -68,7 +69,7 @@ def evaluate(args: argparse.Namespace) -> int:
                 "this model takes feature vectors, not images; "
                 "score it in Python, with edge_cl.evaluation.evaluate"
             )
-        folders = class_folders(args.folder)
+        folders = labelled_files(args.folder)
         with image_counter("scoring", folders) as bar:
             result = scoring.evaluate(learner, folders, bar.update)
         summary = result.to_dict()
@@ -84,6 +85,12 @@ def evaluate(args: argparse.Namespace) -> int:
     summary |= {"accept_rate": args.accept_rate, "failures": failures}
     show(args, summary, text.evaluation_text(result))
     return verdict(result.unreadable, failures)
+
+
+def labelled_files(folder: Path) -> dict[str, list[Path]]:
+    if not subfolders(folder):
+        raise BadImage(f"{str(folder)!r} needs a subfolder of images for each label, and has none")
+    return class_folders(folder)
 
 
 def unmet_limits(args: argparse.Namespace, summary: dict[str, Any]) -> list[str]:

@@ -48,9 +48,9 @@ def freeze(args: argparse.Namespace) -> int:
         files = images_at(args.check) if args.check else []
         data = frozen(learner)
         session = start_session(data, learner.extractor.threads)
-        write_new(args.output, data)
         differing, gap = _compared(learner, session, files)
         labels, region = learner.labels, learner.region
+    write_new(args.output, data)
 
     (given,) = session.get_inputs()
     lines = [

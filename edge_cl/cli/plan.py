@@ -10,8 +10,7 @@ from ..inputs.images import Framing, clean_region
 from ..learner import DEFAULT_MAX_CLASSES
 from ..methods import METHODS
 from .common import Commands, add_command, show
-from .evaluate import image_counter, verdict
-from .learn import class_folders
+from .evaluate import image_counter, labelled_files, verdict
 from .outputs import check_outputs, write_report
 
 if TYPE_CHECKING:
@@ -91,12 +90,12 @@ def _measured(args: argparse.Namespace) -> "Comparison":
 
     if args.dim is not None:
         raise BadArgument("FOLDER holds images, so give their extractor in place of --dim")
-    framing, folders = Framing(clean_region(args.region)), class_folders(args.folder)
+    framing, folders = Framing(clean_region(args.region)), labelled_files(args.folder)
     if {"train", "test"} <= folders.keys():
         raise BadArgument("give FOLDER/train, and --test FOLDER/test: a subfolder is one class")
     if args.max_classes is not None and args.max_classes < len(folders):
         raise BadArgument(f"FOLDER has {len(folders)} classes, more than --max-classes")
-    teaching, test = (folders, class_folders(args.test)) if args.test else split(folders)
+    teaching, test = (folders, labelled_files(args.test)) if args.test else split(folders)
     extractor = Extractor.load(
         args.extractor or str(default_extractor().path), threads=args.threads
     )

@@ -62,6 +62,14 @@ class Comparison:
         }
 
 
+def budget_name(size_bytes: int) -> str:
+    """Exact, so that it can be typed back: a smallest budget rounded down would not fit."""
+    for unit, name in ((2**20, "MiB"), (2**10, "KiB")):
+        if size_bytes % unit == 0:
+            return f"{size_bytes // unit}{name}"
+    return f"{size_bytes}B"
+
+
 def compare(method: str, dim: int, classes: int, budgets: Sequence[int | str] = ()) -> Comparison:
     """With no budgets given: the smallest, the ample one, and the powers of two between."""
     *_, finest = plan_for(method, dim, MAX_BUDGET_BYTES, classes)

@@ -3,12 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
 from ..inputs.sizes import format_size
-from .budgets import Comparison
+from .budgets import Comparison, budget_name
 from .markup import Markup, tag
 from .scoring import Evaluation
 from .tally import Answer, Outcome, percent
@@ -18,6 +19,17 @@ NONE = "none of these"
 NAME_LENGTH = 20
 LETTER_WIDTH = 0.62  # in units of the font's size
 GOLDEN_ANGLE = 137.5  # Hues this far apart take longest to repeat.
+
+
+class Box(NamedTuple):
+    x: float  # of the centre
+    y: float
+    width: float
+    height: float
+
+    def overlaps(self, other: "Box") -> bool:
+        across = 2 * abs(self.x - other.x) < self.width + other.width
+        return across and abs(self.y - other.y) < self.height
 
 
 def confusion_matrix(evaluation: Evaluation) -> Markup:
@@ -67,6 +79,7 @@ def class_map(answers: Sequence[Answer], points: Array, labels: Sequence[str]) -
     radius, font = (5, 14) if len(answers) < 500 else (3, 10)
 
     groups, names = [], []
+    taken: list[Box] = []
     for number, (folder, indices) in enumerate(members.items()):
         dots = [_dot(answers[index], *points[index], radius) for index in indices]
         colour = f"hsl({number * GOLDEN_ANGLE % 360:.0f} 65% 48%)" if folder in labels else "#999"
@@ -74,7 +87,9 @@ def class_map(answers: Sequence[Answer], points: Array, labels: Sequence[str]) -
         # The middle of a class that is split in two may be empty, so take its densest point.
         own = points[indices]
         x, y = own[np.sqrt(np.linalg.norm(own[:, None] - own, axis=2)).sum(axis=1).argmin()]
-        names.append(_name(folder, folder in labels, x=x, y=y - font, text_anchor="middle"))
+        taken.append(box := _free_place(Box(x, y, _width(_short(folder), font), font + 1), taken))
+        name = _name(folder, folder in labels, x=box.x, y=box.y, text_anchor="middle")
+        names.append(tag("g", name, color=colour))
     return _svg("Map of the classes", (0, 0, WIDTH, height), font, *groups, *names, class_="map")
 
 
@@ -116,7 +131,7 @@ def accuracy_curve(comparison: Comparison) -> Markup:
     marks.append(tag("polyline", points=line, class_="curve"))
     free_from = 0.0
     for x, (budget, rate), (bottom, top) in zip(xs, accuracies.items(), intervals, strict=True):
-        name = format_size(budget)
+        name = budget_name(budget)
         hint = tag("title", f"{name}: {percent(rate)}")
         marks.append(tag("path", d=f"M{x} {y_of(bottom)}V{y_of(top)}", class_="curve", opacity=0.4))
         marks.append(tag("circle", hint, cx=x, cy=y_of(rate), r=5, class_="good"))
@@ -125,6 +140,12 @@ def accuracy_curve(comparison: Comparison) -> Markup:
         free_from = free_from if crowded else x + half
         marks.append(tag("text", name, x=x, y=height + 20 + 18 * crowded, text_anchor="middle"))
     return _svg("Accuracy by budget", (0, -15, WIDTH, height + 65), 13, *marks)
+
+
+def _free_place(box: Box, taken: Sequence[Box]) -> Box:
+    """Moved up or down a few lines at most, so that names do not cover each other."""
+    places = [box._replace(y=box.y + lines * box.height) for lines in (-1, 0, 1, -2, 2, -3, 3)]
+    return min(places, key=lambda place: sum(map(place.overlaps, taken)))
 
 
 def _dot(answer: Answer, x: float, y: float, radius: int) -> Markup:

@@ -62,14 +62,12 @@ def evaluation_page(
 
 
 def comparison_page(comparison: Comparison) -> str:
-    measured = tables.accuracies(comparison)
-    curve = [tag("h2", "Accuracy by budget, with 95% intervals")] if measured.rows else []
     return _page(
         "Budgets",
         text.comparison_scope(comparison),
         comparison.warnings,
         tag("ul", *(tag("li", finding) for finding in text.findings(comparison))),
-        *(curve and [*curve, charts.accuracy_curve(comparison), _table(measured)]),
+        *_curve(comparison),
         tag("h2", "Sizes"),
         _table(tables.sizes(comparison)),
         *_unreadable(comparison),
@@ -93,6 +91,13 @@ def _table(table: Table) -> str:
         more = tag("details", tag("summary", f"{len(rest)} more"), written(rest))
         return tag("div", written(table.rows[:OPEN_ROWS]), more)
     return written(table.rows) if table.rows else ""
+
+
+def _curve(comparison: Comparison) -> Iterator[str]:
+    if comparison.accuracies:
+        yield tag("h2", "Accuracy by budget, with 95% intervals")
+        yield charts.accuracy_curve(comparison)
+        yield _table(tables.accuracies(comparison, bars=False))
 
 
 def _mistakes(evaluation: Evaluation) -> Iterator[str]:
@@ -143,15 +148,14 @@ def _memory(memory: MemoryReport) -> Iterator[str]:
         "classes": memory.class_bytes,
         "left of the budget": memory.budget_bytes - memory.file_bytes,
     }
-    totals = str(memory).splitlines()[: -len(memory.classes) - 1]
-    by_class = str(memory).splitlines()[len(totals) :]
+    totals, _, by_class = str(memory).rpartition("\n\n")
     yield tag("h2", "Memory")
     yield charts.stacked_bar(parts)
-    yield tag("pre", "\n".join(totals))
-    yield tag("details", tag("summary", "Each class"), tag("pre", "\n".join(by_class)))
+    yield tag("pre", totals)
+    yield tag("details", tag("summary", "Each class"), tag("pre", by_class))
 
 
 def _unreadable(result: Evaluation | Comparison) -> Iterator[str]:
     if result.unreadable:
         yield tag("h2", "Unreadable images, left out of every figure")
-        yield tag("ul", *(tag("li", f"{lost.image}: {lost.error}") for lost in result.unreadable))
+        yield tag("ul", *(tag("li", lost.error) for lost in result.unreadable))

@@ -24,7 +24,7 @@ class Sample(NamedTuple):
 class Unreadable(NamedTuple):
     image: str
     folder: str
-    error: str
+    error: str  # which names the image too
 
 
 class Reader:
@@ -40,7 +40,8 @@ class Reader:
             if self._tick:
                 self._tick()
             if isinstance(result, BadImage):
-                self.unreadable.append(Unreadable(name, label, str(result)))
+                error = str(result) if _is_path(image) else f"{name}: {result}"
+                self.unreadable.append(Unreadable(name, label, error))
             else:
                 yield Sample(name, result)
 

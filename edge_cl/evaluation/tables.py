@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from ..inputs.sizes import format_size
-from .budgets import Comparison, Option
+from .budgets import Comparison, Option, budget_name
 from .scoring import Evaluation
 from .tally import interval, percent
 
@@ -54,10 +53,10 @@ def sizes(comparison: Comparison) -> Table:
     return Table(header, list(map(_size_row, comparison.budgets)))
 
 
-def accuracies(comparison: Comparison) -> Table:
+def accuracies(comparison: Comparison, bars: bool = True) -> Table:
     rows = [
         [
-            format_size(option.budget_bytes),
+            budget_name(option.budget_bytes),
             percent(tally.accuracy),
             interval(tally),
             percent(tally.accepted),
@@ -68,11 +67,11 @@ def accuracies(comparison: Comparison) -> Table:
         if (tally := option.measured)
     ]
     header = ["budget", "accuracy", "95% interval", "accepted", "untaught rejected", "0 to 100%"]
-    return Table(header, rows)
+    return Table(header, rows) if bars else Table(header[:-1], [row[:-1] for row in rows])
 
 
 def _size_row(option: Option) -> list[str]:
-    budget, most = format_size(option.budget_bytes), f"{option.most_classes:,}"
+    budget, most = budget_name(option.budget_bytes), f"{option.most_classes:,}"
     if (plan := option.plan) is None:
         return [budget, "-", "-", most, "too small"]
     detail = (
