@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -6,6 +7,7 @@ from helpers import tiny_onnx
 from hypothesis import settings
 
 from edge_cl import Extractor
+from edge_cl.cli import main
 
 pytest_plugins = ["bridge_helpers"]
 
@@ -56,3 +58,13 @@ def fast():
     from edge_cl.export import default_extractor
 
     return default_extractor("fast")
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*argv, code=0):
+        assert main([str(word) for word in argv]) == code
+        out, err = capsys.readouterr()
+        return ([json.loads(line) for line in out.splitlines()] if "--json" in argv else out), err
+
+    return run

@@ -1,20 +1,7 @@
-import json
-
 import pytest
 from helpers import picture_folders
 
 from edge_cl import Extractor, Learner
-from edge_cl.cli import main
-
-
-@pytest.fixture
-def run(capsys):
-    def run(*argv, code=0):
-        assert main([str(word) for word in argv]) == code
-        out, err = capsys.readouterr()
-        return ([json.loads(line) for line in out.splitlines()] if "--json" in argv else out), err
-
-    return run
 
 
 @pytest.fixture
