@@ -1,0 +1,103 @@
+"""The examples, run as a user runs them, on one model taught from video files."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from edge_cl import Learner
+from edge_cl.demo import Light, Pose, photograph
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+EMPTY = "empty belt"
+TAUGHT = (EMPTY, "bolt", "gear")
+
+
+def example(name, *words, code=0, **variables):
+    command = [sys.executable] * name.endswith(".py") + [EXAMPLES / name, *map(str, words)]
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path} | variables
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
+    assert done.returncode == code, done.stderr
+    return done.stdout + done.stderr
+
+
+def frames(part, count, seed):
+    """RGB frames whose left fifth is clutter, which the region must cut off."""
+    rng = np.random.default_rng([seed, *part.encode()])
+    for _ in range(count):
+        pose = replace(Pose.random(rng), x=2.2) if part == EMPTY else Pose.random(rng)
+        belt = photograph("washer" if part == EMPTY else part, pose, Light.random(rng), rng)
+        clutter = rng.integers(0, 256, (8, 2, 3), np.uint8).repeat(32, 0).repeat(32, 1)
+        yield np.hstack([clutter, belt])
+
+
+def video(file, pictures):
+    writer = cv2.VideoWriter(str(file), cv2.VideoWriter.fourcc(*"FFV1"), 30, (320, 256))
+    for picture in pictures:
+        writer.write(picture[..., ::-1])
+    writer.release()
+    return file
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("belt")
+    for part in TAUGHT:
+        source = video(folder / "lesson.avi", frames(part, 24, seed=0))
+        options = "--source", source, "--every", 1, "--region", 0.2, 0, 1, 1
+        output = example("camera_loop.py", folder / "parts.ecl", "--teach", part, *options)
+        assert f"learned {part} as id" in output
+    return folder / "parts.ecl"
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
+    for part in (*TAUGHT, "plate"):
+        (folder / part).mkdir()
+        for number, picture in enumerate(frames(part, 10, seed=1)):
+            Image.fromarray(picture).save(folder / part / f"{number}.png", compress_level=1)
+    return folder
+
+
+def test_camera_loop(model, tmp_path):
+    scenes = [(EMPTY, 7), ("bolt", 7), ("gear", 1), (EMPTY, 7), ("gear", 7), ("plate", 7)]
+    pictures = (picture for part, count in scenes for picture in frames(part, count, seed=2))
+    output = example("camera_loop.py", model, "--source", video(tmp_path / "run.avi", pictures))
+    assert output.splitlines() == [EMPTY, "bolt", EMPTY, "gear", "none of these"]
+    assert "cannot open" in example("camera_loop.py", model, "--source", tmp_path / "no", code=1)
+
+
+def test_release_gate(model, photos, tmp_path):
+    gate = "release_gate.sh", model, photos, tmp_path
+    assert "passed" in example(*gate)
+    assert json.loads((tmp_path / "accuracy.json").read_text())["untaught_images"] == 10
+    assert json.loads((tmp_path / "memory.json").read_text())["ram"]["source"] == "measured"
+    assert "of flash" in example(*gate, MAX_FLASH="1MiB", code=3)
+    mislabelled = tmp_path / "mislabelled"
+    mislabelled.mkdir()
+    (mislabelled / "bolt").symlink_to(photos / "gear")
+    assert "--min-accuracy" in example("release_gate.sh", model, mislabelled, tmp_path, code=3)
+
+
+def test_run_frozen(model, photos, run, tmp_path):
+    run("freeze", model, "-o", tmp_path / "parts.onnx")
+    files = sorted(photos.glob("*/*"))
+    labels = [p.label or "none of these" for p in Learner.open(model).predict_many(files)]
+    assert set(labels) == {*TAUGHT, "none of these"}
+    expected = [f"{file}: {label}" for file, label in zip(files, labels, strict=True)]
+    assert example("run_frozen.py", tmp_path / "parts.onnx", *files).splitlines() == expected
+
+
+def test_vibration(path):
+    output = example("vibration.py", path)
+    assert "unbalanced -> unbalanced\nmisaligned -> misaligned\nworn bearing -> None" in output
+    assert "accuracy 100%, untaught rejected 100%" in output
