@@ -20,7 +20,7 @@ def pixels_of(
     frame: Image.Image, region: list[float], width: int, height: int, resample: str
 ) -> NDArray[np.uint8]:
     """An upright RGB frame to uint8 [height, width, 3], exactly as `predict` does it."""
-    left, top, right, bottom = (region * np.tile(frame.size, 2)).tolist()
+    left, top, right, bottom = np.multiply(region, frame.size * 2).tolist()
     box, across, down = (left, top, right, bottom), (right - left) / width, (bottom - top) / height
     if resample == "sampled" and across > 1 and down > 1:
         x, y = (2 if across <= 4 else 3), (2 if down <= 4 else 3)

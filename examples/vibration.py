@@ -16,7 +16,7 @@ from edge_cl.evaluation import evaluate
 RATE_HZ, WINDOW, BANDS = 2048, 1024, 64
 SHAFT_HZ = 49
 # The strength of each tone, by its multiple of the shaft's speed.
-STATES = {
+STATES: dict[str, dict[float, float]] = {
     "healthy": {1: 1.0, 2: 0.2},
     "unbalanced": {1: 4.0, 2: 0.2},
     "misaligned": {1: 1.0, 2: 1.5, 3: 0.7},
@@ -30,7 +30,7 @@ def read_window(state: str) -> NDArray[np.float64]:
     """Put your sensor here."""
     turns = SHAFT_HZ * rng.normal(1, 0.02) * np.arange(WINDOW) / RATE_HZ + rng.random()
     tones = [size * np.sin(2 * np.pi * order * turns) for order, size in STATES[state].items()]
-    return rng.normal(np.sum(tones, axis=0), 0.3)
+    return np.asarray(sum(tones) + rng.normal(0, 0.3, WINDOW))
 
 
 def features(window: NDArray[np.float64]) -> NDArray[np.float64]:

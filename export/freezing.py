@@ -6,14 +6,18 @@ import numpy as np
 import onnx
 from onnx import TensorProto, compose, helper, version_converter
 
-from ..errors import BadExtractor, ExtractorMismatch
+from ..errors import BadArgument, BadExtractor, ExtractorMismatch
 from ..extractors import Extractor
 from ..extractors.identity import METADATA_PREFIX, onnx_identity
+from ..extractors.network import RESAMPLE_KEY
+from ..inputs.images import WHOLE_FRAME
+from ..inputs.resizing import Region, Resizer, Size
 from ..learner import Learner
 from ..prediction import LEAD_WEIGHT, Predictor
 from ..teaching.calibration import TAIL
-from .frozen_heads import Algebra, frozen_head
-from .graph import IR_VERSION, OPSET, as_model
+from .frozen_framing import resized
+from .frozen_heads import frozen_head
+from .graph import IR_VERSION, OPSET, Algebra, as_model
 from .layers import PIXELS
 
 FEATURES = "features"
@@ -22,11 +26,20 @@ REJECTED = -1
 _FLOAT = np.finfo(np.float32)
 
 
-def frozen(learner: Learner) -> bytes:
-    """The ONNX file. docs/freezing.md describes its input, outputs and metadata."""
+def frozen(learner: Learner, frame: Size | None = None) -> bytes:
+    """The ONNX file. docs/freezing.md describes its input, outputs and metadata.
+
+    With `frame`, a width and a height, it takes whole frames and crops and resizes them itself.
+    """
     predictor, extractor, graph = learner.predictor(), learner.extractor, Algebra()
     model = predictor.head.model
-    result = _with_extractor(extractor) if extractor.takes_images else _for_vectors(model.dim)
+    if extractor.takes_images:
+        result = _from_pixels(_extractor_model(extractor), frame, model.region)
+    elif frame:
+        raise BadArgument("this model takes feature vectors, not frames")
+    else:
+        given = helper.make_tensor_value_info(FEATURES, TensorProto.FLOAT, ["n", model.dim])
+        result = as_model(helper.make_graph([], "classes", [given], []))
     batch = result.graph.input[0].type.tensor_type.shape.dim[0].dim_value or "n"
     for name, tensor in _answers(graph, predictor).items():
         graph.rename(tensor, name)
@@ -38,7 +51,7 @@ def frozen(learner: Learner) -> bytes:
     facts = {
         "labels": model.labels,
         "class_ids": [record.id for record in model.classes],
-        "region": model.region,
+        "region": WHOLE_FRAME if frame else model.region,  # what is left for the caller to crop
         "revision": model.revision,
     }
     for name, value in facts.items():
@@ -95,13 +108,7 @@ def _unit_vectors(g: Algebra, root: bool) -> str:
     return g.op("Div", x, g.op("Sqrt", g.op("Max", g.squares(x), _FLOAT.tiny)))
 
 
-def _for_vectors(dim: int) -> onnx.ModelProto:
-    given = helper.make_tensor_value_info(FEATURES, TensorProto.FLOAT, ["n", dim])
-    return as_model(helper.make_graph([], "classes", [given], []))
-
-
-def _with_extractor(extractor: Extractor) -> onnx.ModelProto:
-    """Its graph from PIXELS to FEATURES, whatever it calls them, and with no outputs yet."""
+def _extractor_model(extractor: Extractor) -> onnx.ModelProto:
     assert extractor.path is not None
     data = extractor.path.read_bytes()
     if onnx_identity(data).hex() != extractor.identity:
@@ -114,13 +121,28 @@ def _with_extractor(extractor: Extractor) -> onnx.ModelProto:
         except RuntimeError as error:
             raise BadExtractor(f"export the extractor at opset {OPSET}: {error}") from error
     model.ir_version = max(model.ir_version, IR_VERSION)
-    graph = compose.add_prefix_graph(model.graph, "extractor/", inplace=True)
+    return model
 
+
+def _from_pixels(model: onnx.ModelProto, frame: Size | None, region: Region) -> onnx.ModelProto:
+    """Rewire an extractor to lead from PIXELS to FEATURES, with no outputs yet."""
+    graph = compose.add_prefix_graph(model.graph, "extractor/", inplace=True)
     weights = {tensor.name for tensor in graph.initializer}  # Old files list these as inputs.
     (given,) = (value for value in graph.input if value.name not in weights)
     pixels = helper.make_value_info(PIXELS, given.type)
-    graph.node.insert(0, helper.make_node("Identity", [PIXELS], [given.name]))
-    graph.node.append(helper.make_node("Identity", [graph.output[0].name], [FEATURES]))
-    del graph.input[:], graph.output[:]
+
+    front, source = Algebra("frame/"), PIXELS
+    if frame:
+        _, height, width, _ = pixels.type.tensor_type.shape.dim
+        settings = {entry.key: entry.value for entry in model.metadata_props}
+        resizer = Resizer(width.dim_value, height.dim_value, settings.get(RESAMPLE_KEY, "bilinear"))
+        source = resized(front, PIXELS, frame, region, resizer)
+        width.dim_value, height.dim_value = frame
+    front.rename(front.node("Identity", source), given.name)
+
+    layers = [*graph.node, helper.make_node("Identity", [graph.output[0].name], [FEATURES])]
+    del graph.input[:], graph.node[:], graph.output[:]
     graph.input.append(pixels)
+    front.append_to(graph)
+    graph.node.extend(layers)
     return model

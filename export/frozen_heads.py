@@ -4,7 +4,7 @@ Shapes: n images, d features, c classes, k on the shortlist, r rows of a class.
 """
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from onnx import TensorProto
@@ -15,32 +15,7 @@ from ..methods.coupling.head import CouplingHead, scaled
 from ..methods.head import Head
 from ..methods.residual import ResidualHead
 from ..methods.residual.ranking import ALLOWANCE, SHORTLIST, Discount
-from .graph import Graph
-
-
-class Algebra(Graph):
-    """Only operators whose form is the same in every opset from 13 on, as an extractor's may be."""
-
-    def op(self, op: str, *inputs: Any, **attributes: Any) -> str:
-        """An input that is not a tensor's name becomes a float32 constant."""
-        names = (x if isinstance(x, str) else self.constant(x) for x in inputs)
-        return self.node(op, *names, **attributes)
-
-    def whole(self, *numbers: int) -> str:
-        return self.constant(numbers, np.int64)
-
-    def total(self, x: str, keep: bool = True) -> str:
-        """Over the last axis."""
-        return self.node("ReduceSum", x, self.whole(-1), keepdims=int(keep))
-
-    def squares(self, x: str, keep: bool = True) -> str:
-        return self.total(self.node("Mul", x, x), keep)
-
-    def with_axis(self, x: str, axis: int) -> str:
-        return self.node("Unsqueeze", x, self.whole(axis))
-
-    def picked(self, x: str, columns: str) -> str:  # [n, c], [n, k] -> [n, k]
-        return self.node("GatherElements", x, columns, axis=1)
+from .graph import Algebra
 
 
 class FrozenHead(Protocol):

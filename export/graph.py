@@ -16,17 +16,18 @@ OPSET, IR_VERSION = 17, 8
 class Graph:
     """Collects nodes and constants; each method returns the name of the tensor it made."""
 
-    def __init__(self) -> None:
+    def __init__(self, prefix: str = "") -> None:
+        self._prefix = prefix
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
 
     def constant(self, values: Any, dtype: type = np.float32) -> str:
-        name = f"w{len(self._constants)}"
+        name = f"{self._prefix}w{len(self._constants)}"
         self._constants.append(numpy_helper.from_array(np.asarray(values).astype(dtype), name))
         return name
 
     def node(self, op: str, *inputs: str, **attributes: Any) -> str:
-        name = f"x{len(self._nodes)}"
+        name = f"{self._prefix}x{len(self._nodes)}"
         self._nodes.append(helper.make_node(op, inputs, [name], **attributes))
         return name
 
@@ -56,6 +57,31 @@ class Graph:
             self._constants,
         )
         return as_model(graph)
+
+
+class Algebra(Graph):
+    """Only operators whose form is the same in every opset from 13 on, as an extractor's may be."""
+
+    def op(self, op: str, *inputs: Any, **attributes: Any) -> str:
+        """An input that is not a tensor's name becomes a float32 constant."""
+        names = (x if isinstance(x, str) else self.constant(x) for x in inputs)
+        return self.node(op, *names, **attributes)
+
+    def whole(self, *numbers: int) -> str:
+        return self.constant(numbers, np.int64)
+
+    def total(self, x: str, keep: bool = True) -> str:
+        """Over the last axis."""
+        return self.node("ReduceSum", x, self.whole(-1), keepdims=int(keep))
+
+    def squares(self, x: str, keep: bool = True) -> str:
+        return self.total(self.node("Mul", x, x), keep)
+
+    def with_axis(self, x: str, axis: int) -> str:
+        return self.node("Unsqueeze", x, self.whole(axis))
+
+    def picked(self, x: str, columns: str) -> str:  # [n, c], [n, k] -> [n, k]
+        return self.node("GatherElements", x, columns, axis=1)
 
 
 def as_model(graph: onnx.GraphProto) -> onnx.ModelProto:

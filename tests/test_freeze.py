@@ -13,6 +13,8 @@ from PIL import Image
 from edge_cl import Extractor, Learner, NoClasses
 from edge_cl.export import freezing
 from edge_cl.export.freezing import frozen
+from edge_cl.export.frozen_framing import resized
+from edge_cl.export.graph import Algebra, as_model
 from edge_cl.inputs.resizing import FILTERS, Resizer
 from edge_cl.methods import METHODS
 from edge_cl.methods.residual import ranking
@@ -28,8 +30,8 @@ def answers_of(data, inputs):
     return dict(zip(names, session.run(None, {session.get_inputs()[0].name: inputs}), strict=True))
 
 
-def assert_agrees(learner, inputs):
-    found, expected = answers_of(frozen(learner), inputs), learner.predict_many(inputs)
+def assert_agrees(learner, inputs, frame=None):
+    found, expected = answers_of(frozen(learner, frame), inputs), learner.predict_many(inputs)
     assert [learner.labels[at] for at in found["nearest"]] == [p.nearest for p in expected]
     assert list(found["class_id"]) == [-1 if p.label is None else p.class_id for p in expected]
     assert found["confidence"] == pytest.approx([p.confidence for p in expected], abs=2e-3)
@@ -139,6 +141,36 @@ def test_the_documented_resizing_is_exact(resample):
             )
 
 
+@pytest.mark.parametrize("frame", [(640, 480), (1280, 720), (1920, 1080), (333, 1001)])
+@pytest.mark.parametrize("region", [(0, 0, 1, 1), (0.2, 0, 0.8, 1), (0.13, 0.2, 0.9, 0.87)])
+def test_resizing_in_the_graph_is_exact(frame, region):
+    resizer, graph, (width, height) = Resizer(160, 160, "sampled"), Algebra(), frame
+    graph.rename(resized(graph, "frames", frame, region, resizer), "out")
+    values = [
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.UINT8, None)
+        for name in ("frames", "out")
+    ]
+    whole = onnx.helper.make_graph([], "resizing", values[:1], values[1:])
+    graph.append_to(whole)
+    noise = np.random.default_rng(0).integers(0, 256, (1, height, width, 3), np.uint8)
+    session = onnxruntime.InferenceSession(as_model(whole).SerializeToString())
+    ((found,),) = session.run(None, {"frames": noise})
+    np.testing.assert_array_equal(found, resizer(Image.fromarray(noise[0]), region))
+
+
+def test_whole_frames_through_the_default_extractor(run, data, path):
+    run("learn", path, data / "flowers/test", "--region", 0.2, 0, 0.8, 1)
+    photos = sorted((data / "flowers/train").glob("*/*"))[::5]
+    frames = np.stack([Image.open(file).convert("RGB").resize((640, 480)) for file in photos])
+    assert len(set(assert_agrees(Learner.open(path), frames, (640, 480))["class_id"])) >= 5
+
+    command = "freeze", path, "-o", path.with_suffix(".onnx"), "--frame"
+    assert "region is 120x200" in run(*command, "200x200", code=2)[1]
+    (result,), _ = run(*command, "640x480", "--check", data / "flowers/train/roses", "--json")
+    assert (result["input_shape"], result["region"]) == (["n", 480, 640, 3], [0, 0, 1, 1])
+    assert (result["checked"], result["differing"]) == (60, [])
+
+
 @pytest.fixture
 def train(run, tmp_path, path, tiny):
     folder = picture_folders(tmp_path / "train", ["bolt", 'é "nut"'])
@@ -164,7 +196,7 @@ def test_the_command_writes_labels_and_region(run, path, train):
 
 def test_check_notices_a_difference(run, path, train, monkeypatch):
     other = Learner.open(path, accept_rate=1e-9)
-    monkeypatch.setattr(freezing, "frozen", lambda _: frozen(other))
+    monkeypatch.setattr(freezing, "frozen", lambda *_: frozen(other))
     _, err = run("freeze", path, "-o", path.with_suffix(".onnx"), "--check", train, code=1)
     assert "bolt/0.png" in err
 

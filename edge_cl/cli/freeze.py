@@ -6,7 +6,8 @@ from typing import Any
 
 from ..errors import BadArgument, Unsupported
 from ..extractors.network import start_session
-from ..inputs.images import WHOLE_FRAME
+from ..inputs.images import MAX_PIXELS, WHOLE_FRAME, Framing, to_pixels
+from ..inputs.resizing import Resizer, Size
 from ..inputs.sizes import format_size
 from ..learner import Learner
 from .common import (
@@ -29,6 +30,12 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "-o", "--output", metavar="FILE", type=Path, required=True, help="the ONNX file to write"
     )
+    parser.add_argument(
+        "--frame",
+        metavar="WxH",
+        type=frame_size,
+        help="take whole frames of this size, as 640x480, and crop and resize them in the graph",
+    )
     add_accept_rate(parser)
     parser.add_argument(
         "--check", metavar="FOLDER", type=Path, help="compare the graph with `predict` on images"
@@ -46,10 +53,10 @@ def freeze(args: argparse.Namespace) -> int:
         if args.check and not learner.extractor.takes_images:
             raise BadArgument("--check reads images, and this model takes feature vectors")
         files = images_at(args.check) if args.check else []
-        data = frozen(learner)
+        data = frozen(learner, args.frame)
         session = start_session(data, learner.extractor.threads)
-        differing, gap = _compared(learner, session, files)
-        labels, region = learner.labels, learner.region
+        differing, gap = _compared(learner, session, files, args.frame)
+        labels, region = learner.labels, WHOLE_FRAME if args.frame else learner.region
     write_new(args.output, data)
 
     (given,) = session.get_inputs()
@@ -58,7 +65,7 @@ def freeze(args: argparse.Namespace) -> int:
         f"it takes {given.name}, {given.type} [{', '.join(map(str, given.shape))}]",
     ]
     if region != WHOLE_FRAME:
-        lines.append(f"crop each frame to the region {region} first: the graph does not")
+        lines.append(f"crop each frame to the region {region} first, or freeze with --frame")
     if files:
         lines.append(
             f"it answers as predict does on {len(files) - len(differing):,} of {len(files):,} "
@@ -73,15 +80,26 @@ def freeze(args: argparse.Namespace) -> int:
     return Exit.FAILED if differing else Exit.DONE
 
 
-def _compared(learner: Learner, session: Any, files: list[Path]) -> tuple[list[Path], float]:
+def frame_size(text: str) -> Size:
+    width, height = map(int, text.lower().split("x"))
+    if min(width, height) < 1 or width * height > MAX_PIXELS:
+        raise argparse.ArgumentTypeError(f"a frame has from 1 to {MAX_PIXELS:,} pixels")
+    return width, height
+
+
+def _compared(
+    learner: Learner, session: Any, files: list[Path], frame: Size | None
+) -> tuple[list[Path], float]:
     """The images with another answer, and the largest difference in confidence."""
     predictor, labels = learner.predictor(), learner.labels
-    stream = learner.extractor.stream(files, learner.framing)
     differing, gap = [], 0.0
-    for file, embedded in zip(progress_bar(files, len(files), "checking"), stream, strict=True):
+    for file in progress_bar(files, len(files), "checking"):
+        image = to_pixels(file, Resizer(*frame, "bicubic"), Framing()) if frame else file
+        embedded = learner.extractor.embed_one(image, learner.framing)
+        pixels = embedded.source if isinstance(image, Path) else image
         expected = predictor(embedded.features)
         (class_id,), (nearest,), (confidence,) = session.run(
-            ["class_id", "nearest", "confidence"], {"pixels": embedded.source[None]}
+            ["class_id", "nearest", "confidence"], {"pixels": pixels[None]}
         )
         answer = (class_id if class_id >= 0 else None, labels[nearest])
         if answer != (expected.class_id, expected.nearest):

@@ -81,7 +81,7 @@ def class_map(answers: Sequence[Answer], points: Array, labels: Sequence[str]) -
     groups, names = [], []
     taken: list[Box] = []
     for number, (folder, indices) in enumerate(members.items()):
-        dots = [_dot(answers[index], *points[index], radius) for index in indices]
+        dots = [_dot(answers[index], points[index], radius) for index in indices]
         colour = f"hsl({number * GOLDEN_ANGLE % 360:.0f} 65% 48%)" if folder in labels else "#999"
         groups.append(tag("g", *dots, color=colour, class_="cluster"))
         # The middle of a class that is split in two may be empty, so take its densest point.
@@ -116,7 +116,8 @@ def accuracy_curve(comparison: Comparison) -> Markup:
         for option in comparison.budgets
         if option.measured
     ]
-    low, high = math.floor(20 * np.min(intervals)), math.ceil(20 * np.max(intervals))  # twentieths
+    ends = [20 * end for interval in intervals for end in interval]  # The axis steps by 5 points.
+    low, high = math.floor(min(ends)), math.ceil(max(ends))
     logs = np.log(list(accuracies))
     xs = np.interp(logs, (logs[0] - 0.2, logs[-1] + 0.2), (left, WIDTH - 20))
 
@@ -148,7 +149,8 @@ def _free_place(box: Box, taken: Sequence[Box]) -> Box:
     return min(places, key=lambda place: sum(map(place.overlaps, taken)))
 
 
-def _dot(answer: Answer, x: float, y: float, radius: int) -> Markup:
+def _dot(answer: Answer, point: Array, radius: int) -> Markup:
+    x, y = point
     hint = tag("title", f"{answer.image}: {answer.label or NONE}")
     sound = answer.outcome in (Outcome.RIGHT, Outcome.UNTAUGHT_REJECTED)
     return tag("circle", hint, cx=x, cy=y, r=radius, class_="dot" if sound else "ring")
