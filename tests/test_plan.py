@@ -87,6 +87,9 @@ def test_unreadable_images_are_named(run, folder, tiny):
     assert "a/0.png" in err
     assert "b/7.png" in err
     assert "100.0%" in out
+    for file in (folder / "c").iterdir():
+        file.write_bytes(b"torn")
+    assert "c/5.png" in run("plan", folder, "--extractor", tiny.path, code=1)[1]
 
 
 def test_mistakes_are_explained(run, folder, tiny, tmp_path):

@@ -45,6 +45,10 @@ class Reader:
             else:
                 yield Sample(name, result)
 
+    def failure(self, message: str) -> BadImage:
+        """An error that still names every image that could not be read."""
+        return BadImage("\n".join([message, *(entry.error for entry in self.unreadable)]))
+
     def _attempts(self, images: Images) -> Iterator[tuple[Any, Embedded | BadImage]]:
         remaining = iter(self.extractor.each(images))
         with ThreadPoolExecutor(self.extractor.threads) as pool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..arrays import Array
-from ..errors import BadArgument, BadImage
+from ..errors import BadArgument
 from ..inputs.labels import clean_label
 from ..learner import Learner
 from ..model.state import Model
@@ -131,8 +131,7 @@ def evaluate(learner: Learner, images: Labelled, tick: Tick | None = None) -> Ev
         if (record := result.model.find(label)) and digest and record.last_lesson == digest % 2**32:
             result.learned_from.append(label)
     if not result.answers:
-        causes = (f"\n{entry.error}" for entry in reader.unreadable)
-        raise BadImage(f"there is no readable image to score{''.join(causes)}")
+        raise reader.failure("there is no readable image to score")
     return result
 
 

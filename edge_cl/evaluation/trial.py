@@ -48,7 +48,9 @@ def measure(comparison: Comparison, reader: Reader, teaching: Labelled, test: La
                 tally.add(Answer.of(predictor, label, sample))
     for option, (_, tally) in zip(options, trials, strict=True):
         if not tally.taught_images:
-            raise BadImage("no readable test image is of a taught class; do the labels match?")
+            raise reader.failure(
+                "no readable test image is of a taught class; do the labels match?"
+            )
         option.measured = tally
     comparison.unreadable = reader.unreadable
     low, high = tally.accuracy_interval or (0, 1)
@@ -72,7 +74,7 @@ def _teach(stores: Sequence[Store], reader: Reader, teaching: Labelled) -> None:
         for sample in reader.read(label, images):
             collector.add(sample.embedded)
         if not collector.images:
-            raise BadImage(f"{label!r} has no readable image to teach from")
+            raise reader.failure(f"{label!r} has no readable image to teach from")
         material = collector.material(reader.extractor.embed)
         root = bool(collector.root)
         request = Request.checked(label, None, "error", None)
