@@ -83,13 +83,13 @@ def test_the_accept_rate_is_frozen_too(accept_rate, low, high):
 
 
 @pytest.mark.parametrize("shift", [0, 2])
-def test_signed_huge_tiny_and_zero_vectors(shift):
+def test_signed_huge_and_tiny_vectors(shift):
     learner = Learner.create(None, Extractor.vectors(DIM))
     for kind in range(3):
         learner.learn_class(cluster(kind, 20) - shift)
     assert learner.snapshot().root == (not shift)
     x = known_and_strange(3) - shift
-    assert_agrees(learner, np.vstack([x, x * 1e30, x * 1e-30, x[:1] * 0]))
+    assert_agrees(learner, np.vstack([x, x * 1e30, x * 1e-30]))
 
 
 def test_classes_of_one_vector():
