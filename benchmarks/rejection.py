@@ -74,8 +74,8 @@ def burst(extractor: Extractor, files: Array, rng: np.random.Generator) -> list[
     ]
 
 
-def station(extractor: Extractor, seed: int) -> list[list[float]]:
-    """Each part is taught as it rides past under one lamp, and tested under others."""
+def station(extractor: Extractor, seed: int, degrees: int) -> list[list[float]]:
+    """Each part is taught as it rides past under one lamp, and tested turned and under others."""
     rng = np.random.default_rng(seed)
     parts, look_alike = list(PARTS)[:STATION_PARTS], list(PARTS)[STATION_PARTS]
     lamp, angles = Light.random(rng), {part: rng.uniform(0, 2 * np.pi) for part in PARTS}
@@ -87,7 +87,9 @@ def station(extractor: Extractor, seed: int) -> list[list[float]]:
 
     def later(part: str, count: int) -> Iterator[Image.Image]:
         for turn, x, y, size in rng.uniform(-1, 1, (count, 4)):
-            pose = Pose(angles[part] + 0.5 * turn, 0.12 * x, 0.12 * y, 0.82 + 0.06 * size)
+            pose = Pose(
+                angles[part] + np.radians(degrees) * turn, 0.12 * x, 0.12 * y, 0.82 + 0.06 * size
+            )
             yield photograph(part, pose, Light.random(rng), rng)
 
     lessons = [ride(part) for part in parts]
@@ -124,10 +126,14 @@ def main(data: Path, tuning: bool) -> None:
         ["Burst: moved, accepted", "turned 10°", "darker", "other flowers rejected"],
         [np.mean(bursts, axis=0)],
     )
-    rows = np.mean([station(extractor, seed) for seed in seeds[:3]], axis=0)
+    rows = []
+    for degrees in (30, 180):
+        means = np.mean([station(extractor, seed, degrees) for seed in seeds[:3]], axis=0)
+        rows += [
+            [f"{n} classes, up to {degrees}°", *row] for n, row in zip((12, 24), means, strict=True)
+        ]
     print_table(
-        ["Station: classes", "edge-cl", "imprinting", "kNN", "accepted", "look-alike rejected"],
-        [[classes, *row] for classes, row in zip((12, STATION_PARTS), rows, strict=True)],
+        ["Station", "edge-cl", "imprinting", "kNN", "accepted", "look-alike rejected"], rows
     )
 
 

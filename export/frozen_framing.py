@@ -6,22 +6,22 @@ from PIL import Image
 
 from ..arrays import Array
 from ..errors import BadArgument
-from ..inputs.resizing import Region, Resizer, Size, _box, _sampled_rows
+from ..inputs.resizing import Region, Resizer, Size, box_of, sampled_rows
 from .graph import Algebra
 
 
 def resized(g: Algebra, frames: str, frame: Size, region: Region, resizer: Resizer) -> str:
     """uint8 [n, frame's height, frame's width, 3] to the resizer's size."""
-    left, top, right, bottom = box = _box(frame, region)
-    if not (grid := resizer._grid(box)):
+    left, top, right, bottom = box = box_of(frame, region)
+    if not (grid := resizer.grid(box)):
         raise BadArgument(
             'a graph can resize frames only for a "sampled" extractor, such as the default, and '
             f"from a region larger than its {resizer.width}x{resizer.height} input; this one is "
             f"{resizer.method!r}, and the region is {right - left:.0f}x{bottom - top:.0f}"
         )
     across, down = grid[0] // resizer.width, grid[1] // resizer.height
-    rows = _sampled_rows(frame[1], top, bottom, grid[1]).reshape(-1, down)
-    columns = _sampled_rows(frame[0], left, right, grid[0]).reshape(-1, across)
+    rows = sampled_rows(frame[1], top, bottom, grid[1]).reshape(-1, down)
+    columns = sampled_rows(frame[0], left, right, grid[0]).reshape(-1, across)
     samples = g.op("Gather", frames, g.constant(rows, np.int64), axis=1)
     samples = g.op("Gather", samples, g.constant(columns, np.int64), axis=3)
     wide = g.op("Cast", samples, to=TensorProto.INT32)  # [n, height, down, width, across, 3]

@@ -20,7 +20,9 @@ def test_any_width_and_lesson_size_on_signed_features(dim, images):
         learner.learn_class(signed(kind, images, dim), str(kind))
     x = np.vstack([signed(kind, 50, dim, seed=1) for kind in range(3)])
     assert accuracy(learner, x, np.repeat(range(3), 50)) >= 95
-    assert np.mean([a.label is not None for a in learner.predict_many(x)]) >= (0.8 if images > 2 else 0.6)
+    assert np.mean([a.label is not None for a in learner.predict_many(x)]) >= (
+        0.8 if images > 2 else 0.6
+    )
     strangers = np.vstack([signed(kind, 2, dim) for kind in range(10, 40)])
     assert np.mean([a.label is None for a in learner.predict_many(strangers)]) >= 0.5
 

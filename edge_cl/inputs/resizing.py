@@ -27,8 +27,8 @@ class Resizer:
     method: str
 
     def __call__(self, image: Image.Image, region: Region) -> Array:
-        box = _box(image.size, region)
-        if grid := self._grid(box):
+        box = box_of(image.size, region)
+        if grid := self.grid(box):
             return self._averaged(image.resize(grid, Image.Resampling.NEAREST, box))
         # reducing_gap averages whole blocks first, which is far cheaper than a wide filter.
         size = self.width, self.height
@@ -38,15 +38,15 @@ class Resizer:
         self, array: Array, region: Region, as_image: Callable[[Array], Image.Image]
     ) -> Array:
         """The same pixels as from `as_image(array)`, converting only the rows that are sampled."""
-        left, top, right, bottom = box = _box((array.shape[1], len(array)), region)
-        if not (grid := self._grid(box)):
+        left, top, right, bottom = box = box_of((array.shape[1], len(array)), region)
+        if not (grid := self.grid(box)):
             return self(as_image(array), region)
-        rows = as_image(array[_sampled_rows(len(array), top, bottom, grid[1])])
+        rows = as_image(array[sampled_rows(len(array), top, bottom, grid[1])])
         return self._averaged(
             rows.resize(grid, Image.Resampling.NEAREST, (left, 0, right, grid[1]))
         )
 
-    def _grid(self, box: Region) -> Size | None:
+    def grid(self, box: Region) -> Size | None:
         across, down = (box[2] - box[0]) / self.width, (box[3] - box[1]) / self.height
         if self.method != "sampled" or min(across, down) <= 1:
             return None
@@ -57,13 +57,13 @@ class Resizer:
         return _rgb(samples.reduce((samples.width // self.width, samples.height // self.height)))
 
 
-def _box(size: Size, region: Region) -> Region:
+def box_of(size: Size, region: Region) -> Region:
     (width, height), (left, top, right, bottom) = size, region
     return left * width, top * height, right * width, bottom * height
 
 
 @lru_cache(maxsize=8)
-def _sampled_rows(height: int, top: float, bottom: float, count: int) -> Array:
+def sampled_rows(height: int, top: float, bottom: float, count: int) -> Array:
     numbers = Image.fromarray(np.arange(height, dtype=np.int32)[:, None])
     return np.asarray(numbers.resize((1, count), Image.Resampling.NEAREST, (0, top, 1, bottom)))[
         :, 0

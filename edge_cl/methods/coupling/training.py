@@ -11,7 +11,9 @@ from ...flows.coupling import LAYERS, Coupling, widths
 BATCH = 128
 RATE = 0.01
 # The thesis's 2e-4 lets these flows overfit; the fewer the images, the more decay they need.
-DECAY, DECAY_IMAGES = 0.05, 180
+DECAY, DECAY_IMAGES = 0.05, 130
+# Noise added to the vectors, as a share of their deviation; it halves at so many images.
+JITTER, JITTER_IMAGES = 0.85, 1200
 
 Loss = Callable[[Sequence[Array], Array], tuple[float, Sequence[Array]]]
 
@@ -21,7 +23,7 @@ def default_steps(vectors: int) -> int:
 
 
 def train(loss: Loss, start: Sequence[Array], x: Array, steps: int, rate: float = RATE) -> Descent:
-    """Adam on mini-batches of x, with weight decay."""
+    """Adam on mini-batches of x, with noise and weight decay."""
     rng, decay = np.random.default_rng(0), DECAY + DECAY_IMAGES / len(x)
 
     def on(batch: Array, parameters: Sequence[Array]) -> tuple[float, list[Array]]:
@@ -29,10 +31,18 @@ def train(loss: Loss, start: Sequence[Array], x: Array, steps: int, rate: float 
         penalty = decay / 2 * sum(float(np.vdot(p, p)) for p in parameters)
         return value + penalty, [g + decay * p for g, p in zip(gradients, parameters, strict=True)]
 
+    # Windows into one table of noise cost far less than fresh noise for every batch.
+    size = min(len(x), BATCH)
+    deviation = JITTER / (1 + len(x) / JITTER_IMAGES) * x.std()
+    table = deviation * rng.standard_normal(2 * size * x.shape[1], np.float32)
+
+    def next_batch() -> Array:
+        batch = x[rng.integers(len(x), size=size)] if len(x) > size else x
+        jittered: Array = batch + table[rng.integers(batch.size) :][: batch.size].reshape(size, -1)
+        return jittered
+
     return minimize(
-        lambda parameters: on(
-            x[rng.integers(len(x), size=BATCH)] if len(x) > BATCH else x, parameters
-        ),
+        lambda parameters: on(next_batch(), parameters),
         start,
         [rate] * len(start),
         steps,
