@@ -62,7 +62,8 @@ def ncnn_network(backbone: Backbone, folder: Path, threads: int) -> Network:
             )
             lines.append(
                 f"{kind} {output} 1 1 {layer.source} {output} 0={channels} 1={size} "
-                f"3={layer.stride} 4={size // 2} 5=1 6={layer.kernel.size} 7={groups} 9={layer.relu:d}"
+                f"3={layer.stride} 4={size // 2} 5=1 6={layer.kernel.size} "
+                f"7={groups} 9={layer.relu:d}"
             )
             weights += [np.zeros(1), layer.kernel.ravel(), layer.bias]  # 0 marks float32
         if layer.name in skipped:  # ncnn lets a tensor be read once

@@ -50,3 +50,14 @@ def test_a_fresh_install_learns_and_predicts(route, tmp_path, accurate):
 def test_quickstart(tmp_path):
     output = run(sys.executable, ROOT / "examples/quickstart.py", cwd=tmp_path)
     assert "bolt -> bolt\nwasher -> washer\ngear -> gear\nwrench -> None\n" in output
+
+
+def test_vectors_need_neither_onnxruntime_nor_protobuf(tmp_path):
+    script = """
+import sys
+sys.modules["onnxruntime"] = sys.modules["google"] = None
+from edge_cl import Extractor, Learner
+Learner.create("m.ecl", Extractor.vectors(3)).learn_class([[1, 2, 3], [1, 2, 4]], "a")
+print(Learner.open("m.ecl").predict([1, 2, 3.5]).label)
+"""
+    assert run(sys.executable, "-c", script, cwd=tmp_path) == "a\n"

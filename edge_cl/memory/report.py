@@ -91,7 +91,8 @@ class MemoryReport:
             f"class rank {plan['class_rank']} at {plan['class_bits']} bits, "
             f"means at {plan['mean_bits']} bits",
             f"Budget {self.budget_bytes:,} B ({format_size(self.budget_bytes)}), "
-            f"{self.file_bytes / self.budget_bytes:.0%} used; extractor {self.extractor_identity[:8]}",
+            f"{self.file_bytes / self.budget_bytes:.0%} used; "
+            f"extractor {self.extractor_identity[:8]}",
             "",
             _row("Flash, in bytes", "now", "when full"),
             _row("  model file", self.file_bytes, self.full_file_bytes),
