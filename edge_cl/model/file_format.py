@@ -143,6 +143,8 @@ class _Reader:
 
     def numbers(self, layout: Struct) -> tuple[int, ...]:
         length, *slots = self.read(layout)
+        if length > len(slots):
+            raise ValueError("a list is longer than its slots")
         return tuple(slots[:length])
 
     def model(self) -> Model:

@@ -1,5 +1,7 @@
 """The extractor's file, beside the model's."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..errors import BadExtractor, ExtractorMismatch
@@ -21,12 +23,23 @@ def find_beside(model_path: Path, identity: str) -> Path | None:
     return None
 
 
-def copy_beside(folder: Folder, model_path: Path, extractor: Extractor) -> None:
-    if extractor.path is None or find_beside(model_path, extractor.identity):
+@contextmanager
+def copied_beside(folder: Folder, model_path: Path, extractor: Extractor | None) -> Iterator[None]:
+    """The copy is taken back if no model comes to lie beside it."""
+    if not extractor or not extractor.path or find_beside(model_path, extractor.identity):
+        yield
         return
     if file_identity(extractor.path).hex() != extractor.identity:
         raise ExtractorMismatch(f"{str(extractor.path)!r} has changed since it was loaded")
-    folder.write(model_path.with_name(_name(extractor.identity)), extractor.path.read_bytes())
+    copy = model_path.with_name(_name(extractor.identity))
+    try:
+        folder.write(copy, extractor.path.read_bytes())
+        yield
+    except BaseException:
+        with suppress(OSError):
+            if not model_path.exists():
+                folder.remove(copy)
+        raise
 
 
 def extractor_for(model: Model, path: Path, threads: int | None) -> Extractor:

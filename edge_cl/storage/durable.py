@@ -1,13 +1,16 @@
 """Replacing a file so that a power cut leaves the old one or the new one."""
 
+import errno
 import fcntl
 import os
-import stat
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..errors import StorageError
+
+_TEMPORARY = ".{}.edge-cl-tmp"
 
 
 class Folder:
@@ -17,29 +20,45 @@ class Folder:
         self._descriptor = descriptor
 
     def write(self, path: Path, data: bytes) -> None:
-        temporary = temporary_of(path)
+        """On return the data is on the disk. On an error the file is as it was."""
+        old = _contents(path)
         try:
-            temporary.unlink(missing_ok=True)
-            with temporary.open("xb") as file:
-                _copy_access(path, file.fileno())
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            temporary.replace(path)
+            self._put(path, data)
         except BaseException:
+            # Ctrl-C or a failed sync may come after the rename.
             with suppress(OSError):
-                temporary.unlink()
+                _temporary(path).unlink(missing_ok=True)
+                if old is None:
+                    self.remove(path)
+                elif _contents(path) != old:
+                    self._put(path, old)
             raise
+
+    def remove(self, path: Path) -> None:
+        path.unlink(missing_ok=True)
         self.sync()
 
     def sync(self) -> None:
         """Make the folder's names durable."""
-        os.fsync(self._descriptor)
+        try:
+            os.fsync(self._descriptor)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # Network and VM shares have no such operation.
+                raise
+
+    def _put(self, path: Path, data: bytes) -> None:
+        with _temporary(path).open("xb") as file:
+            _copy_access(path, _temporary(path))
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        _temporary(path).replace(path)
+        self.sync()
 
 
 @contextmanager
-def writing(path: Path, *, make_folder: bool = False) -> Iterator[Folder]:
-    """Wait for other writers in the folder of `path`.
+def writing(path: Path, *, make_folder: bool = False, wait: bool = True) -> Iterator[Folder]:
+    """Wait for other writers in the folder of `path`, and clear away what crashed ones left.
 
     The lock is on the folder itself: it leaves no file behind and dies with its process.
     """
@@ -48,27 +67,66 @@ def writing(path: Path, *, make_folder: bool = False) -> Iterator[Folder]:
             path.parent.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for leftover in path.parent.glob(_TEMPORARY.format("*")):
+                with suppress(PermissionError):  # another user's, in a shared folder
+                    leftover.unlink()
             yield Folder(descriptor)
         finally:
+            # Closing is not enough: a process forked meanwhile holds the descriptor too.
+            with suppress(OSError):
+                fcntl.flock(descriptor, fcntl.LOCK_UN)
             os.close(descriptor)
     except StorageError:
         raise
     except OSError as error:
-        failure = StorageError(f"cannot write {str(path)!r}: {error.strerror or error}")
-        failure.errno = error.errno
-        raise failure from error
+        raise _cannot_write(path, error.errno or errno.EIO) from error
 
 
-def temporary_of(path: Path) -> Path:
-    # One fixed name, so that what a crash leaves is removed by the next write.
-    return path.with_name(f".{path.name}.tmp")
+def remove_leftovers(path: Path) -> None:
+    """Unless a writer is at work, or the folder is read-only."""
+    with suppress(StorageError), writing(path, wait=False):
+        pass
 
 
-def _copy_access(path: Path, descriptor: int) -> None:
+def check_permission(path: Path) -> None:
+    """A rename would replace even a write-protected file."""
+    try:
+        read_only = os.statvfs(path).f_flag & os.ST_RDONLY
+    except OSError:
+        return  # Reading the file will name the cause.
+    if read_only or not os.access(path, os.W_OK, effective_ids=True):
+        raise _cannot_write(path, errno.EROFS if read_only else errno.EACCES)
+
+
+def real_path(path: str | os.PathLike[str]) -> Path:
+    """With links followed. `Path.resolve` would raise a RuntimeError at a loop of them."""
+    return Path(os.path.realpath(path))
+
+
+def _cannot_write(path: Path, code: int) -> StorageError:
+    error = StorageError(f"cannot write {str(path)!r}: {os.strerror(code)}")
+    error.errno = code
+    return error
+
+
+def _temporary(path: Path) -> Path:
+    return path.with_name(_TEMPORARY.format(path.name))
+
+
+def _contents(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return None
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    """As far as allowed: only root may give a file away, and FAT has no owners or modes."""
     with suppress(FileNotFoundError):
-        old = path.stat()
-        with suppress(PermissionError):  # Only root may give a file away.
-            os.fchown(descriptor, old.st_uid, old.st_gid)
-        with suppress(PermissionError):  # FAT has no modes.
-            os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+        status = old.stat()
+        for user, group in ((-1, status.st_gid), (status.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(new, user, group)
+        with suppress(PermissionError):
+            shutil.copystat(old, new)  # the mode and access control lists
