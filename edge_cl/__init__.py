@@ -18,6 +18,7 @@ from .errors import (
     StorageError,
     UnknownLabel,
     Unsupported,
+    VolatileStorage,
 )
 from .extractors import Extractor
 from .learner import Learner
@@ -52,4 +53,5 @@ __all__ = [
     "UnknownLabel",
     "UnlabeledResult",
     "Unsupported",
+    "VolatileStorage",
 ]

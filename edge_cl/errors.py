@@ -45,6 +45,10 @@ class ModelNotFound(StorageError, FileNotFoundError):
     """There is no model at the path."""
 
 
+class VolatileStorage(StorageError):
+    """Writes to the model's folder stay in RAM, and `allow_volatile` was not given."""
+
+
 class ReadOnly(EdgeCLError):
     """A change was asked of a learner opened with `read_only=True`."""
 

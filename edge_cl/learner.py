@@ -16,11 +16,9 @@ from .inputs.resizing import Region
 from .lesson import Lesson, Progress
 from .memory.report import MemoryReport
 from .methods import head_of, new_model
-from .model.file_format import encode
 from .model.state import Model
 from .prediction import Prediction, Predictor
 from .storage import companion, model_file
-from .storage.durable import writing
 from .storage.store import Store
 from .teaching.teach import IfExists, LessonResult, Request
 from .teaching.unlabeled import Pool, UnlabeledResult
@@ -57,11 +55,13 @@ class Learner:
         color_order: ColorOrder = "rgb",
         threads: int | None = None,
         accept_rate: float = DEFAULT_ACCEPT_RATE,
+        allow_volatile: bool = False,
     ) -> Self:
         """A new, empty model whose file never grows past `budget`.
 
         `path=None` keeps it in memory. An existing file is never overwritten. `region` crops
-        every image to (left, top, right, bottom), as fractions of the frame.
+        every image to (left, top, right, bottom), as fractions of the frame. `allow_volatile`
+        permits saving on a root overlaid on RAM, where the model is lost at reboot.
         """
         extractor = _as_extractor(extractor, threads)
         region = clean_region(region)
@@ -69,7 +69,8 @@ class Learner:
             raise BadArgument("a region crops images, and this extractor takes feature vectors")
         model = new_model(method, extractor, region, budget, max_classes)
         file = None if path is None else Path(path).absolute()
-        learner = cls(Store(head_of(model), file), extractor, color_order, accept_rate)
+        store = Store(head_of(model), file, allow_volatile=allow_volatile)
+        learner = cls(store, extractor, color_order, accept_rate)
         if file is not None:
             learner.save_copy(file, copy_extractor=copy_extractor)
         return learner
@@ -84,15 +85,16 @@ class Learner:
         color_order: ColorOrder = "rgb",
         threads: int | None = None,
         accept_rate: float = DEFAULT_ACCEPT_RATE,
+        allow_volatile: bool = False,
     ) -> Self:
         """A saved model. Its extractor is found in the same folder unless one is given."""
         file = Path(path).absolute()
-        head = model_file.load(file)
+        store = Store.open(file, read_only=read_only, allow_volatile=allow_volatile)
         if extractor is None:
-            extractor = companion.extractor_for(head.model, file, threads)
+            extractor = companion.extractor_for(store.head.model, file, threads)
         extractor = _as_extractor(extractor, threads)
-        companion.check_match(head.model, extractor)
-        return cls(Store(head, file, read_only), extractor, color_order, accept_rate)
+        companion.check_match(store.head.model, extractor)
+        return cls(store, extractor, color_order, accept_rate)
 
     @property
     def labels(self) -> list[str]:
@@ -194,12 +196,7 @@ class Learner:
 
     def save_copy(self, path: PathLike, *, copy_extractor: bool = True) -> None:
         """Write the model to a new file, with the extractor beside it."""
-        file = Path(path).resolve()
-        with writing(file) as folder:
-            model_file.refuse_to_overwrite(file)
-            if copy_extractor:
-                companion.copy_beside(folder, file, self.extractor)
-            folder.write(file, encode(self._store.head.model))
+        self._store.save_copy(Path(path), self.extractor if copy_extractor else None)
 
     def snapshot(self) -> Model:
         """The latest saved model, as a value. Takes up what other processes have changed."""

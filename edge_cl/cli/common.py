@@ -45,6 +45,11 @@ def add_model_command(commands: Commands, name: str, run: Run) -> argparse.Argum
         "--extractor", metavar="FILE", type=Path, help="ONNX extractor (default: beside the model)"
     )
     parser.add_argument("--threads", metavar="N", type=int, help="cores to use (default: up to 4)")
+    parser.add_argument(
+        "--allow-volatile",
+        action="store_true",
+        help="save even on a root overlaid on RAM, where changes are lost at reboot",
+    )
     parser.set_defaults(accept_rate=DEFAULT_ACCEPT_RATE)
     return parser
 
@@ -56,6 +61,7 @@ def open_learner(args: argparse.Namespace, *, read_only: bool = False) -> Learne
         read_only=read_only,
         threads=args.threads,
         accept_rate=args.accept_rate,
+        allow_volatile=args.allow_volatile,
     )
 
 

@@ -38,7 +38,11 @@ def demo(args: argparse.Namespace) -> int:
     with (
         tempfile.TemporaryDirectory() as folder,
         Learner.create(
-            Path(folder, "parts.ecl"), extractor, budget="256KiB", max_classes=20
+            Path(folder, "parts.ecl"),
+            extractor,
+            budget="256KiB",
+            max_classes=20,
+            allow_volatile=True,
         ) as learner,
     ):
         for part in parts:

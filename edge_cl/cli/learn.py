@@ -1,10 +1,11 @@
 """`edge-cl learn`."""
 
 import argparse
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from ..errors import BadArgument, BadImage, BudgetExceeded
+from ..errors import BadArgument, BadImage, BudgetExceeded, ModelExists
 from ..inputs.folders import image_files, loose_images, subfolders
 from ..inputs.images import clean_region
 from ..inputs.labels import clean_label
@@ -119,9 +120,15 @@ def open_or_create(args: argparse.Namespace, labels: list[str]) -> Target:
         from ..export import default_extractor
 
         extractor = args.extractor or default_extractor()
-        return Learner.create(
-            args.model, extractor, threads=args.threads, accept_rate=args.accept_rate, **settings
-        )
+        with suppress(ModelExists):  # Another process was quicker; add to its model.
+            return Learner.create(
+                args.model,
+                extractor,
+                threads=args.threads,
+                accept_rate=args.accept_rate,
+                allow_volatile=args.allow_volatile,
+                **settings,
+            )
 
     learner = open_target(args)
     report = learner.memory_report()

@@ -17,7 +17,12 @@ Target: TypeAlias = "Learner | Client"
 _COMMANDS = ("learn", "predict", "labels", "forget", "rename", "report")
 _PORT_OPTION = re.compile(r"--p(o|or|ort)?(=|$)")  # argparse takes abbreviations
 _SERVED = "the served model"
-_SERVER_OPTIONS = {"extractor": None, "threads": None, "accept_rate": DEFAULT_ACCEPT_RATE}
+_SERVER_OPTIONS = {
+    "extractor": None,
+    "threads": None,
+    "accept_rate": DEFAULT_ACCEPT_RATE,
+    "allow_volatile": False,
+}
 
 
 def register(commands: Commands) -> None:
