@@ -11,7 +11,8 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from ..errors import BadImage
-from ..inputs.images import FORMATS, Framing, ImageLike, pixel_array, to_pixels
+from ..inputs.formats import FORMATS
+from ..inputs.images import Framing, ImageLike, pixel_array, to_pixels
 from ..inputs.numbers import whole_number
 from ..inputs.resizing import Resizer
 from ..inputs.vectors import to_vector

@@ -1,32 +1,37 @@
 """Finding images in folders as people keep them."""
 
 import os
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import BadImage
+from .formats import is_image
 
-# Includes formats that cannot be decoded: those must be refused by name, not passed over.
-_IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"}
-    | {".pgm", ".ppm", ".pbm", ".pnm", ".avif", ".heic", ".heif", ".jxl", ".jp2", ".tga", ".exr"}
-    | {".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"}
+_SYSTEM_FOLDERS = frozenset(
+    {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
 )
-_SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
 
 
 def image_files(folder: Path) -> list[Path]:
     """The images in a folder and all below it, in a fixed order, without clutter."""
-    return list(_walk(folder, set()))
+    # A link to a folder above would bring in the images of every other class.
+    above = {*folder.resolve().parents, folder.parent.resolve()}
+    return list(_walk(folder, above - {folder.resolve()}))
 
 
 def loose_images(folder: Path) -> list[Path]:
     """The images directly in a folder."""
-    return [Path(entry) for entry in _entries(folder) if _is_image(entry)]
+    return [path for path in _entries(folder) if not is_folder(path) and is_image(path)]
 
 
 def subfolders(folder: Path) -> list[Path]:
-    return [Path(entry) for entry in _entries(folder) if entry.is_dir()]
+    return list(filter(is_folder, _entries(folder)))
+
+
+def is_folder(path: str | os.PathLike[str]) -> bool:
+    # Path.is_dir takes "" for the working directory, and raises on a name that is too long.
+    return os.path.isdir(path)  # noqa: PTH112
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
@@ -38,16 +43,11 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
             yield from _walk(child, seen)
 
 
-def _is_image(entry: os.DirEntry[str]) -> bool:
-    return Path(entry.name).suffix.lower() in _IMAGE_SUFFIXES and not entry.is_dir()
-
-
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
+def _entries(folder: Path) -> list[Path]:
     try:
-        with os.scandir(folder) as found:
-            kept = [
-                e for e in found if not e.name.startswith(".") and e.name not in _SYSTEM_FOLDERS
-            ]
+        found = list(folder.iterdir())
     except OSError as error:
         raise BadImage(f"cannot read the folder {str(folder)!r}: {error.strerror}") from error
-    return sorted(kept, key=lambda entry: entry.name)
+    kept = [p for p in found if not p.name.startswith(".") and p.name not in _SYSTEM_FOLDERS]
+    # macOS stores accents decomposed; the order, and so the class ids, must not depend on that.
+    return sorted(kept, key=lambda path: (unicodedata.normalize("NFC", path.name), path.name))

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +14,8 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ..arrays import Array
 from ..errors import BadArgument, BadImage
-from .folders import image_files
+from .folders import image_files, is_folder
+from .formats import FORMATS
 from .resizing import Region, Resizer
 
 Encoded = str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -24,8 +26,10 @@ ColorOrder = Literal["rgb", "bgr"]
 WHOLE_FRAME: Region = (0.0, 0.0, 1.0, 1.0)
 MAX_PIXELS = 80_000_000
 ENCODED_TYPES = (str, os.PathLike, bytes, bytearray, memoryview)
-FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "AVIF")
 _CHANNELS = (1, 3, 4)
+# 16-bit pixels that all stay below these are fewer bits in a wide type. A file states its range
+# and may just be dark, so it is refused only if nothing would be left of it.
+_DARKEST_ARRAY, _DARKEST_FILE = 2**12, 2**8
 
 
 @dataclass(frozen=True)
@@ -55,19 +59,34 @@ def clean_region(region: Sequence[float] | None) -> Region:
 
 def each_image(images: Any) -> Iterable[Any]:
     """The images of a folder, a batch or any iterable; one image alone is one image."""
-    if isinstance(images, str | os.PathLike) and Path(images).is_dir():
+    if isinstance(images, str | os.PathLike) and is_folder(images):
         return image_files(Path(images))
-    if isinstance(images, (*ENCODED_TYPES, Image.Image)) or not isinstance(images, Iterable):
+    single = (*ENCODED_TYPES, Image.Image, io.IOBase)
+    if isinstance(images, single) or not isinstance(images, Iterable):
         return [images]
-    shape = tuple(getattr(images, "shape", ()))
-    if len(shape) == 2 or (len(shape) == 3 and shape[2] in _CHANNELS):
+    shape = numeric_shape(images)
+    if shape is None or shape == (0,) or len(shape) > 3:
+        return images
+    if len(shape) < 3 or shape[2] in _CHANNELS:
         return [images]
-    if len(shape) == 3 and shape[0] == 3:
+    if shape[0] in (3, 4):
         raise BadImage(
-            f"an array of shape {shape} could be one channels-first image or three grey ones: "
-            "pass [array] for one image, or list(array) for three"
+            f"an array of shape {shape} could be one channels-first image or {shape[0]} grey ones: "
+            "pass [array] for one image, or list(array) for several"
         )
     return images
+
+
+def numeric_shape(value: Any) -> tuple[int, ...] | None:
+    """Of an array, or of nested lists of numbers. A list of arrays is a list of images."""
+    if hasattr(value, "shape"):
+        holds_paths = getattr(getattr(value, "dtype", None), "kind", None) in ("O", "S", "T", "U")
+        return None if holds_paths and value.shape else tuple(value.shape)
+    shape = []
+    while isinstance(value, list | tuple) and value:
+        shape.append(len(value))
+        value = value[0]
+    return tuple(shape) if isinstance(value, Real) else None
 
 
 def to_pixels(image: Any, resizer: Resizer, framing: Framing) -> Array:
@@ -91,6 +110,8 @@ def to_pixels(image: Any, resizer: Resizer, framing: Framing) -> Array:
         raise BadImage(
             f"cannot read {_name(image)}: it is damaged, or none of {', '.join(FORMATS)}"
         ) from error
+    except MemoryError as error:
+        raise BadImage(f"cannot read {_name(image)}: there is not enough memory") from error
     except Exception as error:  # Pillow's decoders raise many types on damaged data.
         reason = getattr(error, "strerror", None) or error
         raise BadImage(f"cannot read {_name(image)}: {reason}") from error
@@ -108,13 +129,23 @@ def _check_size(width: int, height: int) -> None:
 def _plain(image: Image.Image) -> Image.Image:
     """As 8-bit RGB or grey."""
     if image.mode.startswith("I") or image.mode == "F":  # convert() would clip these to white
-        deep = np.asarray(image)
-        if image.mode == "I" and deep.min() >= 0 and deep.max() <= 0xFFFF:
-            deep = deep.astype(np.uint16)
-        image = Image.fromarray(_to_uint8(deep))
+        image = _shallow(image)
     if image.has_transparency_data:
         image = _on_white(image.convert("RGBA"))
     return image if image.mode in ("RGB", "L") else image.convert("RGB")
+
+
+def _shallow(image: Image.Image) -> Image.Image:
+    """Grey of 16 or 32 bits, at 8."""
+    deep = np.asarray(image)
+    # Pillow holds 16-bit PGM in its 32-bit mode, and so do people their 8-bit pictures.
+    sixteen_bits = image.format == "PPM" or deep.max() > 0xFF
+    if image.mode == "I" and sixteen_bits and deep.min() >= 0 and deep.max() <= 0xFFFF:
+        deep = deep.astype(np.uint16)
+    grey = _to_uint8(deep, _DARKEST_FILE)
+    if "transparency" in image.info:
+        grey = np.where(deep == image.info["transparency"], np.uint8(255), grey)
+    return Image.fromarray(grey)
 
 
 def _on_white(rgba: Image.Image) -> Image.Image:
@@ -129,6 +160,11 @@ def pixel_array(image: Any) -> Array:
     array = numeric_array(image, "an image is a path, encoded bytes, a Pillow image or an array")
     if array.ndim == 4 and len(array) == 1:
         array = array[0]
+    if array.ndim == 2 and array.shape[1] in _CHANNELS and len(array) > max(_CHANNELS):
+        raise BadImage(
+            f"an array of shape {array.shape} looks like one row of an image, or a file's bytes: "
+            "pass the whole image or bytes(array), or array[..., None] if it is that narrow"
+        )
     if array.ndim == 2:
         array = array[..., None]
     if array.ndim == 3 and array.shape[2] not in _CHANNELS and len(array) in _CHANNELS:
@@ -152,7 +188,7 @@ def _from_array(image: Any, resizer: Resizer, framing: Framing) -> Array:
         data = np.ascontiguousarray(rows)
         return _plain(Image.frombytes(mode, (width, len(rows)), data, "raw", layout))
 
-    return resizer.of_array(_to_uint8(array), framing.region, as_image)
+    return resizer.of_array(_to_uint8(array, _DARKEST_ARRAY), framing.region, as_image)
 
 
 def numeric_array(value: Any, expected: str) -> Array:
@@ -165,10 +201,15 @@ def numeric_array(value: Any, expected: str) -> Array:
     raise BadImage(f"{expected}, not {type(value).__name__}")
 
 
-def _to_uint8(array: Array) -> Array:
+def _to_uint8(array: Array, darkest: int) -> Array:
     if array.dtype == np.uint8:
         return array
     if array.dtype.kind == "u" and array.itemsize == 2:
+        if 0 < (high := array.max()) < darkest:
+            raise BadImage(
+                f"16-bit pixels run to 65535 and these stop at {high}, which is nearly black: "
+                "scale 8-, 10- or 12-bit data to the full range, or pass 8-bit pixels"
+            )
         return (array >> 8).astype(np.uint8)
     low, high = float(array.min()), float(array.max())
     if array.dtype.kind in "bf" and low >= 0 and high <= 1:

@@ -16,13 +16,16 @@ def clean_label(label: object) -> str:
     """The label in composed Unicode, so that "é" is one label however it was typed."""
     if not isinstance(label, str):
         raise BadArgument(f"a label is a string, not {type(label).__name__}: {label!r:.80}")
-    text = unicodedata.normalize("NFC", str(label))
+    text = str(label)
+    # Composing takes quadratic time, and cannot make a longer text fit.
+    if len(text) <= 4 * MAX_LABEL_BYTES:
+        text = unicodedata.normalize("NFC", text)
     if (size := len(text.encode(errors="replace"))) > MAX_LABEL_BYTES:
         raise BadArgument(
             f"the label {text[:MAX_LABEL_BYTES]!r}... takes {size} bytes of UTF-8; "
             f"the limit is {MAX_LABEL_BYTES}"
         )
-    if not text.strip():
+    if all(c.isspace() or unicodedata.category(c) == "Cf" for c in text):
         raise BadArgument("a label cannot be blank")
     for character in text:
         if (

@@ -7,6 +7,7 @@ from numbers import Real
 from ..errors import BadArgument
 
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d{0,15})?|\.\d{1,15})\s*(?:([kmg])(i?))?(b|bytes?)?", re.I)
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")  # as much of the world writes them
 
 
 def parse_size(size: int | str) -> int:
@@ -14,11 +15,15 @@ def parse_size(size: int | str) -> int:
     if isinstance(size, Real) and not isinstance(size, bool) and size >= 0 and size % 1 == 0:
         return int(size)
     match = _SIZE.fullmatch(size.strip()) if isinstance(size, str) else None
-    # "65.536" is a thousands separator in much of the world, so bytes must be whole.
     if match is None or (not match[2] and "." in match[1]):
         raise BadArgument(
             f"cannot read {size!r} as a size: write whole bytes, or a number and a unit such as "
             "256KiB, 256kB or 1.5MiB, with a decimal point and no thousands separator"
+        )
+    if _THOUSANDS.fullmatch(match[1]):
+        raise BadArgument(
+            f"in {size!r} the point could mark decimals or thousands: "
+            f"write {match[1]}0 or {match[1].replace('.', '')}"
         )
     power = "kmg".index(match[2].lower()) + 1 if match[2] else 0
     return int(Fraction(match[1]) * (1024 if match[3] else 1000) ** power)
