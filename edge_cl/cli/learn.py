@@ -5,13 +5,14 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from ..errors import BadArgument, BadImage, BudgetExceeded, ModelExists
+from ..errors import BadArgument, BadImage, BudgetExceeded, Conflict, ModelExists, Unsupported
 from ..inputs.folders import image_files, loose_images, subfolders
 from ..inputs.images import clean_region
 from ..inputs.labels import clean_label
 from ..inputs.sizes import parse_size
 from ..learner import DEFAULT_BUDGET, DEFAULT_MAX_CLASSES, Learner
 from ..methods import METHODS
+from ..teaching.teach import LessonResult
 from .common import (
     Commands,
     Exit,
@@ -63,27 +64,32 @@ def learn(args: argparse.Namespace) -> int:
     )
     if not args.folder.exists():
         raise BadImage(f"there is nothing at {str(args.folder)!r}")
-    failed = []
     with open_or_create(args, list(lessons)) as learner:
-        for label, files in lessons.items():
-            try:
-                with progress_bar(files, len(files), label) as bar:
-                    result = learner.learn_class(
-                        bar, label, if_exists="replace" if args.replace else "add"
-                    )
-            except BadImage as error:
-                complain(f"{label!r} was not learned: {error}")
-                failed.append(label)
-                continue
-            done = "skipped" if result.repeated else "learned"
-            lines = [f"{done} {label} (id {result.class_id}, {result.images} images)"]
-            show(args, asdict(result), "\n  warning: ".join(lines + result.warnings))
-        report = learner.memory_report()
-    if not args.json:
-        print(report.summary())
-    if failed:
-        complain(f"not learned: {', '.join(map(repr, failed))}")
-    return Exit.FAILED if failed else Exit.DONE
+        missing = list(lessons)
+        try:
+            for label, files in lessons.items():
+                try:
+                    result = _learn_class(args, learner, label, files)
+                except (BadImage, Conflict, Unsupported) as error:
+                    complain(f"{label!r} was not learned: {error}")
+                    continue
+                missing.remove(label)
+                done = "skipped" if result.repeated else "learned"
+                lines = [f"{done} {label} (id {result.class_id}, {result.images} images)"]
+                show(args, asdict(result), "\n  warning: ".join(lines + result.warnings))
+        finally:
+            if missing:
+                complain(f"not learned: {', '.join(map(repr, missing))}")
+        if not args.json:
+            print(learner.memory_report().summary())
+    return Exit.FAILED if missing else Exit.DONE
+
+
+def _learn_class(
+    args: argparse.Namespace, learner: Target, label: str, files: list[Path]
+) -> LessonResult:
+    with progress_bar(files, len(files), label) as bar:
+        return learner.learn_class(bar, label, if_exists="replace" if args.replace else "add")
 
 
 def class_folders(folder: Path) -> dict[str, list[Path]]:
@@ -91,7 +97,7 @@ def class_folders(folder: Path) -> dict[str, list[Path]]:
     classes: dict[str, list[Path]] = {}
     for child in subfolders(folder):
         if files := image_files(child):
-            classes.setdefault(clean_label(child.name), []).extend(files)
+            classes.setdefault(_label_of(child), []).extend(files)
         else:
             complain(f"passing over {str(child)!r}: it has no images")
     loose = loose_images(folder)
@@ -101,6 +107,13 @@ def class_folders(folder: Path) -> dict[str, list[Path]]:
     if loose:
         complain(f"passing over {len(loose)} images outside any class folder, as {loose[0].name!r}")
     return classes
+
+
+def _label_of(folder: Path) -> str:
+    try:
+        return clean_label(folder.name)
+    except BadArgument as error:
+        raise BadArgument(f"rename the folder {str(folder)!r}: {error}") from error
 
 
 def open_or_create(args: argparse.Namespace, labels: list[str]) -> Target:
