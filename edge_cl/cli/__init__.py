@@ -1,6 +1,7 @@
 """The `edge-cl` command. Each module here adds its commands to the parser."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -55,6 +56,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     ):
         module.register(commands)
     args = parser.parse_args(remote.with_model(sys.argv[1:] if argv is None else argv))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack a label's characters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         code: int = args.run(args)
         sys.stdout.flush()

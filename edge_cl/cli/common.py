@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+import threading
 from collections.abc import Callable, Iterable
 from enum import IntEnum
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from ..errors import BadImage, StorageError
 from ..inputs.folders import image_files
 from ..learner import DEFAULT_ACCEPT_RATE, Learner
-from ..storage.durable import writing
+from ..storage.durable import real_path, writing
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -76,16 +77,17 @@ def images_at(path: Path) -> list[Path]:
 
 def write_new(path: Path, data: bytes) -> None:
     """Another file there may be the only copy of something, so it is never replaced."""
-    with writing(path.resolve()) as folder:
+    with writing(real_path(path)) as folder:
         if path.exists() and path.read_bytes() != data:
             raise StorageError(f"{str(path)!r} already exists with other contents")
-        folder.write(path.resolve(), data)
+        folder.write(real_path(path), data)
 
 
 def progress_bar(items: Iterable[T], total: int, name: str) -> "tqdm[T]":
     """Shown on a terminal only, and only once the work has proved long."""
     from tqdm import tqdm
 
+    tqdm.set_lock(threading.RLock())  # Its own lock is a file in /dev/shm.
     return tqdm(items, desc=name, total=total, unit="image", leave=False, disable=None, delay=0.5)
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from ..errors import BadExtractor, ExtractorMismatch
 from ..extractors.extractor import Extractor, file_identity
 from ..model.state import Model
-from .durable import Folder
+from .durable import Folder, real_path
 
 
 def find_beside(model_path: Path, identity: str) -> Path | None:
     """An ONNX file of that identity, whatever its name."""
-    folders = dict.fromkeys([model_path.parent, model_path.resolve().parent])
+    folders = dict.fromkeys([model_path.parent, real_path(model_path).parent])
     files = [file for folder in folders for file in sorted(folder.glob("*.[oO][nN][nN][xX]"))]
     for file in sorted(files, key=lambda file: file.name != _name(identity)):
         try:
