@@ -42,6 +42,7 @@ class RamUse(NamedTuple):
 class Head(ABC):
     sizing: ClassVar[Sizing]
     sample_size: ClassVar[int]  # vectors of a lesson to keep until it is committed
+    max_scale: ClassVar[float] = 1e5  # A file with a larger quantizer scale is refused.
 
     def __init__(self, model: Model) -> None:
         self.model = model

@@ -12,7 +12,6 @@ from ..model.file_format import file_bytes
 from ..model.state import MAX_BUDGET_BYTES, Model, Weights
 from .head import Head
 
-MAX_SCALE = 1e5
 MAX_LOG_DISTANCE = 30
 MAX_LOSS = 1e9
 
@@ -47,7 +46,7 @@ def first_fault(model: Model, method: type[Head]) -> str | None:
             and 0 < r.reach.deviation < MAX_LOG_DISTANCE
             for r in classes
         ),
-        "scales": lambda: _has_sane_numbers(weights),
+        "scales": lambda: _has_sane_numbers(weights, method.max_scale),
         "weights": lambda: method.has_valid_weights(model),
     }
     return next((name for name, passes in checks.items() if not passes()), None)
@@ -62,9 +61,9 @@ def _is_plannable(model: Model, sizing: Sizing) -> bool:
     return all(low <= value <= high for low, value, high in bounds)
 
 
-def _has_sane_numbers(weights: list[Weights]) -> bool:
+def _has_sane_numbers(weights: list[Weights], max_scale: float) -> bool:
     halves = b"".join(m.data[: m.scale_bytes] for part in weights for m in part.matrices)
     scales = (np.frombuffer(halves, "<u2").astype(np.uint32) << 16).view(np.float32)
-    return bool(((scales >= 0) & (scales < MAX_SCALE)).all()) and all(
+    return bool(((scales >= 0) & (scales < max_scale)).all()) and all(
         math.isfinite(number) for part in weights for number in part.numbers
     )

@@ -32,6 +32,7 @@ class Setup(NamedTuple):
 
 class CouplingHead(Head):
     sample_size = 4096  # These flows are not affine, so they need the vectors themselves.
+    max_scale = 4.0  # Four layers multiply their weights, and float32 must hold the square.
 
     @abstractmethod
     def _setup(self, x: Array, steps: int) -> Setup: ...

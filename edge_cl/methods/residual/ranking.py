@@ -100,7 +100,7 @@ class FirstPass:
         if len(scores) == 1:
             order = hopes[0].argsort()[:SHORTLIST]
         else:  # the classes that come close most often
-            votes = (1 / (1 + hopes - hopes.min(axis=1, keepdims=True))).sum(axis=0)
+            votes = (1 / (1 + (hopes - hopes.min(axis=1, keepdims=True)))).sum(axis=0)
             order = np.argsort(-votes)[:BATCH_SHORTLIST]
         columns: list[int] = order.tolist()
         return columns
