@@ -1,0 +1,87 @@
+"""Files of every format version keep their meaning. tests/formats/make.py writes the samples."""
+
+import json
+import shutil
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import cluster
+
+from edge_cl import Learner
+from edge_cl.methods import METHODS
+from edge_cl.methods.residual.coding import Form, form_of
+from edge_cl.model.file_format import VERSION, decode, encode
+
+FOLDER = Path(__file__).parent / "formats"
+SAMPLES = [FOLDER / f"v{n}-{method}.ecl" for n in range(1, VERSION + 1) for method in METHODS]
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.stem)
+def test_a_sample_answers_as_it_did_and_goes_on_learning(path, sample):
+    learner = Learner.open(shutil.copyfile(sample, path))
+    for expected in map(json.loads, sample.with_suffix(".jsonl").read_text().splitlines()):
+        answer = learner.predict(expected.pop("vector"))
+        assert dict(answer.top(9)) == pytest.approx(expected.pop("top"), rel=1e-2, abs=1e-6)
+        for name in ("confidence", "novelty"):
+            expected[name] = pytest.approx(expected[name], abs=1e-2)
+        assert answer.to_dict() == expected
+    vectors = cluster(9, 21, dim=learner.extractor.dim)
+    assert learner.learn_class(vectors[1:], "new").class_id > 7
+    assert Learner.open(path).predict(vectors[0]).nearest == "new"
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_reading_and_writing_gives_the_same_bytes(method):
+    data = (FOLDER / f"v{VERSION}-{method}.ecl").read_bytes()
+    assert encode(decode(data)) == data
+
+
+def test_the_residual_sample_holds_every_form():
+    model = decode((FOLDER / f"v{VERSION}-residual.ecl").read_bytes())
+    assert set(map(form_of, model.classes)) == set(Form)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_bytes_are_where_the_documentation_says(method):
+    """A second reader, written from docs/file-format.md alone."""
+    data = (FOLDER / f"v1-{method}.ecl").read_bytes()
+    model, offset = decode(data), 376
+
+    def take(layout):
+        nonlocal offset
+        offset += struct.calcsize(layout)
+        return struct.unpack_from(layout, data, offset - struct.calcsize(layout))
+
+    def check_weights(weights):
+        assert take("<BBB") == (len(weights.matrices), len(weights.numbers), weights.flags)
+        for matrix in weights.matrices:
+            rows, width, bits = take("<HHB")
+            scales = [struct.unpack("<f", b"\0\0" + take("2s")[0])[0] for _ in range(rows)]
+            stream = int.from_bytes(take(f"{(rows * width * bits + 7) // 8}s")[0], "little")
+            codes = np.array([(stream >> n * bits) % 2**bits for n in range(rows * width)])
+            values = (codes - (2**bits - 1) / 2) * np.repeat(scales, width)
+            np.testing.assert_array_equal(values, matrix.values().ravel())
+        assert take(f"<{len(weights.numbers)}f") == weights.numbers
+
+    assert data[:7] == b"\x89ECL\1\0" + bytes([list(METHODS).index(method)])
+    assert struct.unpack_from("<H", data, 9) == (model.dim,)
+    assert struct.unpack_from("<IH", data, 59) == (model.budget_bytes, model.max_classes)
+    assert struct.unpack_from("<HBHBB", data, 65) == model.plan
+    assert struct.unpack_from("<QIH", data, 72) == (
+        model.revision,
+        model.next_id,
+        len(model.labels),
+    )
+    assert struct.unpack_from("<24f", data, 86) == model.calibration
+    assert data[182] == 2 * len(model.recent_lessons)
+    assert struct.unpack_from("<B3I", data, 311) == (3, 5, 6, 7)
+    check_weights(model.shared)
+    for record in model.classes:
+        class_id, images, _, _, _, size = take("<IIIeeB")
+        assert (class_id, images) == (record.id, record.images)
+        assert take(f"{size}s") == (record.label.encode(),)
+        check_weights(record.weights)
+    assert data[offset:] == struct.pack("<I", zlib.crc32(data[:offset]))
