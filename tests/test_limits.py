@@ -252,3 +252,9 @@ def test_no_bad_argument_reaches_the_user_as_a_traceback(tmp_path, path, tiny, c
             err = capsys.readouterr().err
             assert (code in (1, 2, 3), "edge-cl" in err, "\x1b" in err) == (True, True, False), argv
     assert not new.exists()
+
+
+def test_a_long_burst_added_to_one_stray_image_can_be_opened_again(path):
+    learner = taught(path, classes=1, images=1)
+    learner.learn_class(cluster(0, 3000, noise=1e-2), "c0")
+    assert Learner.open(path).snapshot().classes[0].reach.deviation > 30

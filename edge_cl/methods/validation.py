@@ -43,7 +43,7 @@ def first_fault(model: Model, method: type[Head]) -> str | None:
         "image counts or thresholds": lambda: all(
             0 < r.images < 2**31
             and abs(r.reach.log_distance) < MAX_LOG_DISTANCE
-            and 0 < r.reach.deviation < MAX_LOG_DISTANCE
+            and 0 < r.reach.deviation < math.inf
             for r in classes
         ),
         "scales": lambda: _has_sane_numbers(weights, method.max_scale),
