@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from ..errors import BadImage
 from ..inputs.formats import FORMATS
-from ..inputs.images import Framing, ImageLike, pixel_array, to_pixels
+from ..inputs.images import Framing, ImageLike, pixel_array, to_pixels, upright
 from ..inputs.numbers import whole_number
 from ..inputs.resizing import Resizer
 from ..inputs.vectors import to_vector
@@ -101,7 +101,7 @@ def _upright_size(image: Any) -> tuple[int, int]:
         height, width, _ = pixel_array(image).shape
         return width, height
     try:
-        return ImageOps.exif_transpose(image).size
+        return upright(image).size
     except Exception as error:  # Pillow's decoders raise many types on damaged data.
         raise BadImage(f"cannot read the image: {error}") from error
 

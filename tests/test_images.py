@@ -149,6 +149,12 @@ def test_a_picture_is_turned_upright_before_it_is_cropped(pixels, tmp_path, kind
             assert np.abs(pixels(image, region) - pixels(RGB, region)).mean() < 2.5
 
 
+def test_a_mistyped_exif_tag_does_not_spoil_the_picture(pixels):
+    tags = struct.pack("<HHHII HHI4s I", 2, 0x0112, 3, 1, 6, 0x0128, 2, 4, b"dpi", 0)
+    file = saved(Image.fromarray(STORED[6](RGB)), "JPEG", exif=b"Exif\0\0II*\0\x08\0\0\0" + tags)
+    assert np.abs(pixels(file) - pixels(RGB)).mean() < 2.5
+
+
 def test_transparent_parts_are_white_whatever_lies_under_them(pixels):
     hidden = GREY < 60
     white = np.where(hidden, OPAQUE, GREY)

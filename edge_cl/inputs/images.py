@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ..arrays import Array
 from ..errors import BadArgument, BadImage
@@ -30,6 +30,15 @@ _CHANNELS = (1, 3, 4)
 # 16-bit pixels that all stay below these are fewer bits in a wide type. A file states its range
 # and may just be dark, so it is refused only if nothing would be left of it.
 _DARKEST_ARRAY, _DARKEST_FILE = 2**12, 2**8
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 @dataclass(frozen=True)
@@ -96,7 +105,7 @@ def to_pixels(image: Any, resizer: Resizer, framing: Framing) -> Array:
     try:
         if isinstance(image, Image.Image):
             _check_size(*image.size)
-            return resizer(_plain(ImageOps.exif_transpose(image)), framing.region)
+            return resizer(_plain(upright(image)), framing.region)
         source = os.fspath(image) if isinstance(image, str | os.PathLike) else io.BytesIO(image)
         with Image.open(source, formats=FORMATS) as opened:
             _check_size(*opened.size)
@@ -104,8 +113,7 @@ def to_pixels(image: Any, resizer: Resizer, framing: Framing) -> Array:
             left, top, right, bottom = framing.region
             side = math.ceil(max(resizer.width / (right - left), resizer.height / (bottom - top)))
             opened.draft(None, (side, side))
-            ImageOps.exif_transpose(opened, in_place=True)
-            return resizer(_plain(opened), framing.region)
+            return resizer(_plain(upright(opened)), framing.region)
     except UnidentifiedImageError as error:
         raise BadImage(
             f"cannot read {_name(image)}: it is damaged, or none of {', '.join(FORMATS)}"
@@ -115,6 +123,13 @@ def to_pixels(image: Any, resizer: Resizer, framing: Framing) -> Array:
     except Exception as error:  # Pillow's decoders raise many types on damaged data.
         reason = getattr(error, "strerror", None) or error
         raise BadImage(f"cannot read {_name(image)}: {reason}") from error
+
+
+def upright(image: Image.Image) -> Image.Image:
+    """`ImageOps.exif_transpose` also rewrites the other tags, and fails on a mistyped one."""
+    image.load()  # A TIFF turns itself here, and drops its tag.
+    turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return image if turn is None else image.transpose(turn)
 
 
 def _name(image: Any) -> str:
