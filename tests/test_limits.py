@@ -233,6 +233,10 @@ def test_no_bad_argument_reaches_the_user_as_a_traceback(tmp_path, path, tiny, c
         (["predict", path, image, "--extractor", None], paths),
         (["merge", path, None], paths),
         (["report", None], paths),
+        (["evaluate", path, None], paths),
+        (["evaluate", path, train, "--csv", None], paths),
+        (["freeze", path, "-o", None], paths),
+        (["plan", None, "--extractor", tiny.path], paths),
         ([*create, "--budget", None], numbers),
         ([*create, "--max-classes", None], numbers),
         ([*create, "--threads", None], numbers),
@@ -254,7 +258,8 @@ def test_no_bad_argument_reaches_the_user_as_a_traceback(tmp_path, path, tiny, c
     assert not new.exists()
 
 
-def test_a_long_burst_added_to_one_stray_image_can_be_opened_again(path):
-    learner = taught(path, classes=1, images=1)
-    learner.learn_class(cluster(0, 3000, noise=1e-2), "c0")
+def test_a_class_whose_lessons_differ_vastly_in_spread_can_be_opened_again(path):
+    learner = taught(path, classes=0)
+    learner.learn_class([*cluster(0, 19, noise=0), *cluster(1, 1)], "a")
+    learner.learn_class(cluster(0, 100, noise=1e-3), "a")
     assert Learner.open(path).snapshot().classes[0].reach.deviation > 30

@@ -99,6 +99,12 @@ def test_predicting_and_learning_in_memory_need_no_opt_in(path, mount):
     assert Learner.open(path).predict_many(probes()) == taught().predict_many(probes())
 
 
+def test_bench_needs_no_opt_in_for_its_scratch_copy(path, mount):
+    taught(path)
+    mount(OVERLAYROOT)
+    assert main(["bench", str(path)]) == 0
+
+
 def test_the_command_line_opts_in_with_a_flag(tmp_path, path, tiny, mount, capsys):
     mount(OVERLAYROOT)
     train = picture_folders(tmp_path / "train", ["bolt", "nut"])

@@ -27,7 +27,7 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument("--extractor", metavar="FILE", type=Path, help="ONNX extractor")
     parser.add_argument("--threads", metavar="N", type=int, help="cores to use (default: up to 4)")
-    parser.set_defaults(accept_rate=1.0)
+    parser.set_defaults(accept_rate=1.0, allow_volatile=True)  # Its model is thrown away.
 
 
 def bench(args: argparse.Namespace) -> int:
@@ -92,10 +92,11 @@ def _scratch_learner(args: argparse.Namespace, path: Path) -> Learner:
     if args.model is None:
         from ..export import default_extractor
 
-        return Learner.create(path, args.extractor or default_extractor(), threads=args.threads)
+        extractor = args.extractor or default_extractor()
+        return Learner.create(path, extractor, threads=args.threads, allow_volatile=True)
     with open_learner(args, read_only=True) as original:
         original.save_copy(path, copy_extractor=False)
-        return Learner.open(path, original.extractor)
+        return Learner.open(path, original.extractor, allow_volatile=True)
 
 
 def _jpeg(image: Image.Image) -> bytes:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..errors import BadArgument, StorageError
-from ..storage.durable import writing
+from ..storage.durable import real_path, writing
 
 
 def check_outputs(outputs: Iterable[tuple[Path | None, str]]) -> None:
@@ -14,7 +14,7 @@ def check_outputs(outputs: Iterable[tuple[Path | None, str]]) -> None:
     for path, start in outputs:
         if path is None:
             continue
-        if (real := path.resolve()) in taken:
+        if (real := real_path(path)) in taken:
             raise BadArgument(f"{str(path)!r} is given for two outputs")
         taken.add(real)
         if not (real.parent.is_dir() and os.access(real.parent, os.W_OK)):
@@ -24,10 +24,10 @@ def check_outputs(outputs: Iterable[tuple[Path | None, str]]) -> None:
 
 def write_report(path: Path, start: str, text: str) -> None:
     """Only an earlier report of the same kind is replaced. All of those begin with `start`."""
-    with writing(path.resolve()) as folder:
+    with writing(real_path(path)) as folder:
         _check_replaceable(path, start)
         # A file name in the report may hold bytes that are not text.
-        folder.write(path.resolve(), text.encode(errors="backslashreplace"))
+        folder.write(real_path(path), text.encode(errors="backslashreplace"))
 
 
 def _check_replaceable(path: Path, start: str) -> None:
