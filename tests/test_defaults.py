@@ -46,6 +46,12 @@ def test_a_class_taught_one_vector_at_a_time_is_as_if_taught_at_once():
     assert answers[1][12:] == [None] * 12
 
 
+def test_a_burst_added_to_a_class_does_not_shut_out_its_other_images():
+    learner, x = taught(images=30), cluster(0, 100, seed=5)
+    learner.learn_class(cluster(0, 60, seed=1, noise=0.002), "c0")
+    assert np.mean([answer.label == "c0" for answer in learner.predict_many(x)]) >= 0.8
+
+
 def test_accept_rate_is_the_share_of_genuine_vectors_let_through(path):
     taught(path, classes=1, images=400)
     x = cluster(0, 1000, seed=1)

@@ -25,7 +25,7 @@ def frame():
 for label in learner.labels:
     learner.predict(frame(), among=[label])
 peak()
-learner.learn_class((frame() for _ in range(600)), learner.labels[0], if_exists="replace")
+learner.learn_class((frame() for _ in range(600)), "one more")
 peak()
 """
 
@@ -57,8 +57,8 @@ def test_ram_figures_are_within_a_tenth_of_a_fresh_process(path, fast, features)
     real = real_peaks(path.with_name("early.ecl"))
     for ram in early:
         assert [ram.predict_peak_bytes, ram.learn_peak_bytes] == pytest.approx(real, rel=0.1)
-    teach_up_to(learner, 30)
-    real = real_peaks(path)
+    teach_up_to(learner, 29)
+    real = np.maximum(real, real_peaks(path)).tolist()
     for ram in early:
         foreseen = [ram.full_predict_peak_bytes, ram.full_learn_peak_bytes]
         assert foreseen == pytest.approx(real, rel=0.1)

@@ -10,7 +10,7 @@ from ..model.state import ClassRecord, Model, Reach
 MIN_DISTANCE = 1e-6
 USUAL_DEVIATION = 0.2
 PRIOR_IMAGES = 10
-FADING = 3
+FADING, SETTLED_IMAGES = 3, 5
 # One vector says nothing of how its class varies, so only what is plainly unlike it is refused.
 UNKNOWN = Reach(math.log(0.6), 0.4)
 # Altered copies of varied images lie a little further out than real images do.
@@ -37,6 +37,8 @@ def estimate_reach(held_out: HeldOut, record: ClassRecord, model: Model, images:
     mean, count = _mean(distances), len(distances)
     if mean < MIN_DISTANCE:
         return record.reach if record.images else _guessed(model)
+    if record.images >= SETTLED_IMAGES and mean < record.reach.distance / 2:
+        return record.reach  # A tight lesson does not make the class's earlier images any nearer.
     variance = float(distances.var()) * widening**2
     usual = widening * max(USUAL_DEVIATION, math.sqrt(3 / model.dim))  # few features scatter more
     if record.images:
