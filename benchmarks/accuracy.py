@@ -1,7 +1,7 @@
 """Accuracy on CIFAR-100 against bytes and against images a class, beside tuned peers.
 
 Every peer's settings are chosen on a part of the training images. Results are kept in the cache
-folder as they come, so a run can be resumed; delete accuracy.json there to measure afresh.
+folder as they come, so a run can be resumed; delete accuracy-*.json there to measure afresh.
 """
 
 import json
@@ -12,12 +12,13 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_cl import Learner
 from edge_cl.export.presets import cache_folder
+from edge_cl.flows.features import prepare
 
 from .data import (
     DataSet,
     Task,
-    are_right,
     argument_parser,
     extracted_features,
     new_learner,
@@ -30,12 +31,16 @@ from .plot import draw
 
 ORDERS = range(3)
 STAGES = (20, 40, 60, 80, 100)
-SHOTS = (1, 5, 20, 100)
+SHOTS = (5, 20, 100)
 ALL = 500
 BUDGETS = {  # the last of each is also run with fewer images
     "residual": ("64KiB", "128KiB", "256KiB", "4MiB", "1MiB"),
     "factorized_coupling": ("256KiB",),
     "independent_coupling": ("2MiB", "8MiB"),
+}
+FEATURES = {
+    "ResNet-34": resnet_features,
+    "default extractor": lambda data: extracted_features(data / "cifar100"),
 }
 Run = tuple[list[np.ndarray], int]  # at each stage, which test images were right; then the bytes
 
@@ -53,17 +58,31 @@ class Result:
     forgetting: float  # a class's best earlier stage less its last, on average
 
 
+def nearest(learner: Learner, x: np.ndarray) -> np.ndarray:
+    head = learner.predictor().head
+    if head.model.method == "residual":
+        return np.array([int(answer.nearest) for answer in learner.predict_many(x)])
+    # The coupling methods run every flow, so a batch gives the same answers in far less time.
+    batches = np.array_split(prepare(x, head.model.root), len(x) // 32)
+    return np.concatenate([head.all_scores(batch).argmin(axis=1) for batch in batches])
+
+
 def ours(task: Task, stages: tuple[int, ...], steps: int | None = None, **settings: str) -> Run:
     learner, right = new_learner(task, **settings), []
     for start, end in zip((0, *stages), stages, strict=False):
         teach(learner, task.lessons[start:end], start, steps)
-        right.append(are_right(learner.predict_many(task.first(end).x), task.first(end).y))
+        right.append(nearest(learner, task.first(end).x) == task.first(end).y)
     return right, learner.memory_report().file_bytes
 
 
 def theirs(task: Task, stages: tuple[int, ...], peer: Peer, settings: Callable[[], dict]) -> Run:
-    parts = map(task.first, stages)
-    right = [peer(part.lessons, part.x, **settings()).argmax(axis=1) == part.y for part in parts]
+    parts = list(map(task.first, stages))
+    if peer.separable:
+        whole = peer(task.lessons, task.x, **settings())
+        scores = (whole[task.y < end, :end] for end in stages)
+    else:
+        scores = (peer(part.lessons, part.x, **settings()) for part in parts)
+    right = [found.argmax(axis=1) == part.y for found, part in zip(scores, parts, strict=True)]
     return right, peer.state_bytes(task.lessons)
 
 
@@ -88,20 +107,19 @@ def contenders(cifar: DataSet, shots: int) -> Iterator[tuple[str, str, Callable[
         if shots == ALL:
             run = partial(ours, method=method, budget=budgets[-1], steps=0)
             yield f"{method}, before Adam", budgets[-1], run
+    tuning = cifar.for_tuning().task(0, shots)
     for name, peer in PEERS.items():
-        settings = best_settings(peer, [cifar.for_tuning().task(0, shots)])
+        settings = best_settings(peer, [tuning.first(40) if peer.separable else tuning])
         yield name, "", partial(theirs, peer=peer, settings=settings)
 
 
-def main(data: Path, plot: Path) -> None:
-    sets = {
-        "ResNet-34": resnet_features(data),
-        "default extractor": extracted_features(data / "cifar100"),
-    }
-    file = cache_folder() / "accuracy.json"
-    kept = {tuple(row[:4]): row for row in json.loads(file.read_text())} if file.exists() else {}
+def main(data: Path, plot: Path, only: list[str]) -> None:
     results = []
-    for features, cifar in sets.items():
+    for features in only:
+        cifar, file = FEATURES[features](data), cache_folder() / f"accuracy-{features}.json"
+        kept = (
+            {tuple(row[:4]): row for row in json.loads(file.read_text())} if file.exists() else {}
+        )
         for shots in (ALL, *SHOTS):
             for learner, budget, run in contenders(cifar, shots):
                 if (case := (features, learner, budget, shots)) not in kept:
@@ -132,4 +150,5 @@ def report(results: list[Result]) -> None:
 if __name__ == "__main__":
     parser = argument_parser(__doc__)
     parser.add_argument("--plot", type=Path, default=Path("docs/accuracy.svg"))
+    parser.add_argument("--only", nargs="+", choices=FEATURES, default=FEATURES)
     main(**vars(parser.parse_args()))

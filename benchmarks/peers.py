@@ -1,5 +1,6 @@
 """Other learners on the same features, each with the settings among which its best is sought."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -19,6 +20,8 @@ from .data import Task
 
 Lessons = list[Array]  # one [n, d] a class
 FLOAT_BYTES = 4
+
+warnings.filterwarnings("ignore", "self.within_class_std_dev_")  # which nearest mean never uses
 
 
 def _stacked(lessons: Lessons) -> tuple[Array, Array]:
@@ -71,7 +74,7 @@ def fecam(lessons: Lessons, x: Array, diagonal: float, off_diagonal: float) -> A
 def joint_linear(lessons: Lessons, x: Array, c: float) -> Array:
     stored, labels = _stacked(lessons)
     mean, deviation = stored.mean(axis=0), stored.std(axis=0).mean()
-    peer = LogisticRegression(C=c / len(stored), max_iter=300, class_weight="balanced")
+    peer = LogisticRegression(C=c / len(stored), max_iter=100, class_weight="balanced")
     return peer.fit((stored - mean) / deviation, labels).predict_proba((x - mean) / deviation)
 
 
@@ -89,6 +92,7 @@ class Peer:
     numbers: Callable[[int, int, int], int]  # that it must keep, for classes, width and images
     transforms: tuple[str, ...] = ("raw", "root")
     incremental: bool = True
+    separable: bool = False  # a class's score does not depend on the other classes
 
     def settings(self) -> Iterator[dict]:
         for transform, *values in product(self.transforms, *self.grid.values()):
@@ -131,6 +135,7 @@ PEERS = {
         {"diagonal": [1, 3, 10, 100], "off_diagonal": [0, 1]},
         lambda t, d, n: t * (d + 1 + _triangle(d)),
         ("root",),
+        separable=True,
     ),
     "joint linear head": Peer(
         joint_linear, {"c": [10, 100, 1000]}, lambda t, d, n: n * (d + 1), ("root",), False

@@ -14,7 +14,9 @@ def draw(results: list, file: Path) -> None:
     sets = list(dict.fromkeys(result.features for result in results))
     most = max(result.shots for result in results)
     figure = Figure((10, 7.2), layout="constrained")
-    for (by_bytes, by_shots), features in zip(figure.subplots(2, 2), sets, strict=True):
+    for (by_bytes, by_shots), features in zip(
+        figure.subplots(len(sets), 2, squeeze=False), sets, strict=True
+    ):
         markers = iter(PEER_MARKERS)
         for name in dict.fromkeys(result.learner for result in results):
             rows = [r for r in results if (r.features, r.learner) == (features, name)]
