@@ -65,7 +65,8 @@ def thesis(data: Path) -> list[tuple[str, float]]:
             (f"{name}, MNIST pixels, {budget}", accuracy(teach(learner, mnist.lessons), mnist))
         )
     learner = teach(new_learner(cifar, method=method, budget="8MiB"), cifar.lessons)
-    tasks = [accuracy(learner, cifar, range(first, first + 10)) for first in range(0, 100, 10)]
+    groupings = [np.random.default_rng(seed).permutation(100).reshape(10, 10) for seed in range(5)]
+    tasks = [accuracy(learner, cifar, list(group)) for group in np.vstack(groupings)]
     return [*rows, (f"{method}, CIFAR-100 as 10 tasks of 10, 8MiB", np.mean(tasks))]
 
 
