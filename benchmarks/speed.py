@@ -1,5 +1,6 @@
 """Times and memory beside the usual pipeline, in one run. Needs the [bench] extra."""
 
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -170,10 +171,13 @@ print(resident_bytes("VmHWM"))
 """
 
 
-def processes(setup: Setup) -> Iterator[tuple[str, str]]:
-    def run(*arguments: object) -> str:
-        return subprocess.check_output([sys.executable, *map(str, arguments)], text=True)
+def run(*arguments: object) -> str:
+    return subprocess.check_output([sys.executable, *map(str, arguments)], text=True)
 
+
+def processes(setup: Setup) -> Iterator[tuple[str, str]]:
+    for folder in ("edge_cl", "quantization"):  # as pip does for every installed package
+        compileall.compile_dir(Path(__file__).parent.parent / folder, quiet=1)
     script = "import sys, edge_cl; edge_cl.Learner.open(sys.argv[1]).predict(sys.argv[2])"
     theirs = [usual.__file__, setup.network, setup.head]
     for name, files in (("1 JPEG", setup.small[:1]), ("500 JPEGs", setup.small)):
@@ -188,6 +192,9 @@ def processes(setup: Setup) -> Iterator[tuple[str, str]]:
                 f"Whole process, {name}: our {way}; the usual",
                 f"{ours:.0f} ms; {plain:.0f} ms, {plain / ours:.1f}x",
             )
+
+
+def memory(setup: Setup) -> Iterator[tuple[str, str]]:
     for name, work, counts in (
         ("predictions", setup.data / "cifar100/test", (100, 100_000)),
         ("images of a lesson", "learn", (200, 20_000)),
@@ -205,12 +212,12 @@ def main(data: Path, only: list[str]) -> None:
         if "images" in only:
             header = ["Milliseconds", "Threads", "edge-cl", "Usual", "Ratio"]
             print_table([*header, "Reduced decoding", "+ OpenVINO", "+ ncnn"], images(setup))
-        for part in (scaling, processes):
+        for part in (scaling, processes, memory):
             if part.__name__ in only:
                 print_table(["Case", "Result"], part(setup))
 
 
 if __name__ == "__main__":
-    parser, parts = argument_parser(__doc__), ["images", "scaling", "processes"]
+    parser, parts = argument_parser(__doc__), ["images", "scaling", "processes", "memory"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     main(**vars(parser.parse_args()))

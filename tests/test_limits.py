@@ -262,4 +262,4 @@ def test_a_class_whose_lessons_differ_vastly_in_spread_can_be_opened_again(path)
     learner = taught(path, classes=0)
     learner.learn_class([*cluster(0, 19, noise=0), *cluster(1, 1)], "a")
     learner.learn_class(cluster(0, 100, noise=1e-3), "a")
-    assert Learner.open(path).snapshot().classes[0].reach.deviation > 30
+    assert Learner.open(path).snapshot() == learner.snapshot()

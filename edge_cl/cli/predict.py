@@ -20,7 +20,7 @@ from .common import (
 )
 from .remote import Target, open_target
 
-BATCH = 32
+BATCH = 256
 
 
 def register(commands: Commands) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from ...arrays import Array
 from ...flows.adam import Descent
 from ...flows.moments import Moments
+from ...flows.threads import one_core
 from ...model.accounting import full_bytes
 from ...model.state import ClassRecord, Model, Plan
 from ...quantization import MAX_BITS, packed_bytes
@@ -61,6 +62,7 @@ class ResidualHead(Head):
         return np.array([coding.evidence_of(record) for record in self.model.classes])
 
     @cached_property
+    @one_core()
     def _first_pass(self) -> FirstPass:
         means = np.stack([unpacked.mean for unpacked in self._classes])
         pulls = np.stack([unpacked.pull for unpacked in self._classes])
