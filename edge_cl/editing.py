@@ -54,7 +54,7 @@ def resize(head: Head, budget: int | str | None, max_classes: int | None) -> Mod
         shared=Weights(),
         classes=(),
     )
-    return head.tidied(head.replanned(emptied))
+    return head.tidied(head.replanned(emptied)) if model.classes else emptied
 
 
 def merge(

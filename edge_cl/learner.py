@@ -150,7 +150,7 @@ class Learner:
     def learn_unlabeled(self, images: Images) -> UnlabeledResult:
         """Refine the classes from images without labels. Those of no class are ignored."""
         self._store.check_writable()
-        predictor = self._predictor_for(None)
+        predictor = self.predictor()
         stream = self.extractor.stream(self.extractor.each(images), self._framing)
         pool = Pool(stream, predictor.head.model, lambda x: predictor(x).label is not None)
         return self._store.commit(pool.teach)

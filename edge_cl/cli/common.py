@@ -84,11 +84,15 @@ def write_new(path: Path, data: bytes) -> None:
 
 
 def progress_bar(items: Iterable[T], total: int, name: str) -> "tqdm[T]":
+    return new_bar(iterable=items, desc=name, total=total, unit="image")
+
+
+def new_bar(**settings: Any) -> "tqdm[Any]":
     """Shown on a terminal only, and only once the work has proved long."""
     from tqdm import tqdm
 
     tqdm.set_lock(threading.RLock())  # Its own lock is a file in /dev/shm.
-    return tqdm(items, desc=name, total=total, unit="image", leave=False, disable=None, delay=0.5)
+    return tqdm(leave=False, disable=None, delay=0.5, **settings)
 
 
 def show(args: argparse.Namespace, data: dict[str, Any], text: str) -> None:

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from ..errors import ModelNotFound
 from ..inputs.sizes import format_size
-from ..learner import DEFAULT_ACCEPT_RATE, Learner
-from .common import Commands, Exit, add_command, add_model_command, printable, show
+from ..learner import Learner
+from .common import Commands, Exit, add_command, add_model_command, new_bar, printable, show
 from .learn import add_settings, open_or_create
+from .predict import add_accept_rate
 from .remote import add_port_options, baud_of, open_client
 
 
@@ -24,13 +25,7 @@ def register(commands: Commands) -> None:
         "--camera", metavar="COMMAND", help="a program that writes one image to standard output"
     )
     parser.add_argument("--wait", action="store_true", help="wait for a port that is not there yet")
-    parser.add_argument(
-        "--accept-rate",
-        metavar="R",
-        type=float,
-        help=f"as for predict (default {DEFAULT_ACCEPT_RATE})",
-        default=DEFAULT_ACCEPT_RATE,
-    )
+    add_accept_rate(parser)
     add_settings(parser)
     limits = parser.add_argument_group("limits", argument_default=argparse.SUPPRESS)
     limits.add_argument(
@@ -116,9 +111,7 @@ def _transfer(
     move: Callable[[Path, Callable[[int, int], None]], None],
     done: str,
 ) -> int:
-    from tqdm import tqdm
-
-    with tqdm(unit="B", unit_scale=True, leave=False, disable=None, delay=0.5) as bar:
+    with new_bar(unit="B", unit_scale=True) as bar:
 
         def progress(so_far: int, total: int) -> None:
             bar.total = total

@@ -99,8 +99,6 @@ class Head(ABC):
     def replanned(self, emptied: Model) -> Model:
         """This model's classes in `emptied`, which has a new budget and plan."""
         model = self.model
-        if not model.classes:
-            return emptied
         needed = full_bytes(self.sizing, model.dim, model.plan, emptied.max_classes)
         if needed > emptied.budget_bytes:
             raise BudgetExceeded(

@@ -81,8 +81,6 @@ def adopted(model: Model, records: Sequence[ClassRecord], source: Shared) -> Mod
 
 
 def replanned(model: Model, emptied: Model) -> Model:
-    if not model.classes:
-        return emptied
     if emptied.plan == model.plan:
         return replace(emptied, shared=model.shared, classes=model.classes)
     old, plan = Shared.read(model.shared, model.dim), emptied.plan
