@@ -14,7 +14,7 @@ from ..flows.features import prepare
 from ..methods.coupling.head import CouplingHead, scaled
 from ..methods.head import Head
 from ..methods.residual import ResidualHead
-from ..methods.residual.ranking import ALLOWANCE, SHORTLIST, Discount
+from ..methods.residual.ranking import SHORTLIST, Discount
 from .graph import Algebra
 
 
@@ -58,7 +58,7 @@ class _Residual:
         layers = [each.ranking for each in self._classes]
         if not len(layers[0].codes):
             return scores
-        hopes = g.op("Sub", scores, ALLOWANCE * first.offsets)
+        hopes = g.op("Sub", scores, first.allowances)
         count = g.whole(min(SHORTLIST, len(layers)))
         _, shortlist = g.node_of_many(2, "TopK", hopes, count, largest=0)
         log_dets = g.op("Gather", [2 * each.log_det for each in layers], shortlist)

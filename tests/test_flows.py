@@ -8,7 +8,7 @@ from edge_cl.flows.features import prepare, wants_root
 from edge_cl.flows.moments import Moments
 from edge_cl.methods.residual import coding
 from edge_cl.methods.residual.density import Density, fit_factor
-from edge_cl.methods.residual.ranking import class_layer
+from edge_cl.methods.residual.ranking import trusted_factor
 
 rng = np.random.default_rng(0)
 
@@ -29,7 +29,7 @@ def test_scores_are_the_likelihoods_of_invertible_networks():
     shared, x = head._shared, prepare(cluster(1, 5, seed=1), root=True)
     for position, record in enumerate(head.model.classes):
         density = coding.decode(record, shared)
-        layer = class_layer(density, shared)
+        layer = AffineLayer.whitening(shared.layer.forward(trusted_factor(density)), 1.0)
         z = layer.forward(shared.layer.forward(x - density.mean))
         np.testing.assert_allclose(
             shared.layer.inverse(layer.inverse(z)) + density.mean, x, atol=1e-4

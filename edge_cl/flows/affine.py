@@ -24,11 +24,10 @@ class AffineLayer:
     sigma: float
 
     @classmethod
-    def whitening(cls, factor: Array, variance: float) -> "AffineLayer":
+    def whitening(cls, factor: Array, variance: float, gram: Array | None = None) -> "AffineLayer":
         """The layer for the covariance `variance`·I + factorᵀ·factor, from any [k, d] factor."""
-        energy, rotation = np.linalg.eigh((factor @ factor.T).astype(np.float64))
-        stretch = np.sqrt(1 + energy.clip(0) / variance).astype(factor.dtype)
-        return cls(rotation.T.astype(factor.dtype) @ factor, stretch, math.sqrt(variance))
+        rotation, stretch = stretches(factor @ factor.T if gram is None else gram, variance)
+        return cls(rotation @ factor, stretch, math.sqrt(variance))
 
     @cached_property
     def v(self) -> Array:
@@ -48,12 +47,20 @@ class AffineLayer:
         return -float(np.log(self.stretch).sum() + self.basis.shape[1] * math.log(self.sigma))
 
     def forward(self, x: Array) -> Array:  # [..., d]
-        z: Array = (x + (x @ self.basis.T * self.v) @ self.basis) / self.sigma
+        z: Array = (x @ self.basis.T * self.v) @ self.basis
+        z += x
+        z /= self.sigma
         return z
 
     def inverse(self, z: Array) -> Array:  # [..., d]
         x: Array = (z - (z @ self.basis.T * self.v * self.stretch) @ self.basis) * self.sigma
         return x
+
+
+def stretches(gram: Array, variance: float) -> tuple[Array, Array]:
+    """From factor·factorᵀ: the rotation that makes the rows orthogonal, and their stretches."""
+    energy, rotation = np.linalg.eigh(gram)
+    return rotation.T, np.sqrt(1 + energy.clip(0) / variance)
 
 
 def likelihood_loss(factor: Array, data: Array) -> tuple[float, Array]:

@@ -13,6 +13,7 @@ class Moments:
     mean: Array  # [d]
     rows: Array  # [k, d]; rowsᵀ·rows approximates the scatter around the mean
     scatter: float  # its exact trace
+    ordered: bool = False  # the rows are orthogonal, longest first
 
     @classmethod
     def of(cls, x: Array, weights: Array | None = None) -> "Moments":  # [n, d], [n]
@@ -46,10 +47,11 @@ class Moments:
     def widened(self, rows: Array) -> "Moments":
         """With more scatter around the same mean."""
         scatter = self.scatter + float(np.square(rows).sum())
-        return replace(self, rows=np.vstack([self.rows, rows]), scatter=scatter)
+        return replace(self, rows=np.vstack([self.rows, rows]), scatter=scatter, ordered=False)
 
     def principal(self, rank: int) -> "Moments":
-        return replace(self, rows=principal_rows(self.rows, rank))
+        rows = self.rows[:rank] if self.ordered else principal_rows(self.rows, rank)
+        return replace(self, rows=rows, ordered=True)
 
 
 def principal_rows(rows: Array, rank: int) -> Array:

@@ -2,7 +2,7 @@
 
 import hashlib
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import cycle, islice
 from typing import Generic, TypeVar
 
@@ -81,10 +81,10 @@ class Collector:
         return prepare(np.array(features).reshape(-1, len(self._rest.mean)), self.root is not False)
 
     @one_core()
-    def material(self, embed: Callable[[list[Array]], Array]) -> Material:
+    def material(self, embed: Callable[[Iterable[Array]], Array]) -> Material:
         """`embed` gives the features of the altered copies of some frames."""
         frames = list(islice(cycle(self._frames.items), COPIES))
-        copies = embed(list(vary([frame.source for _, frame in frames])))
+        copies = embed(vary([frame.source for _, frame in frames]))
         rows = [*self._sample.items, *((number, frame.features) for number, frame in frames)]
         origin, features = map(np.array, zip(*rows, strict=True))
         varied = np.arange(len(rows)) >= len(self._sample.items)

@@ -28,7 +28,7 @@ def soft_assignments(
         counts = evidence + weights.sum(axis=0)
         sums = evidence[:, None] * means + sum(weights[b].T @ pool[b] for b in blocks)
         moved = (sums / counts[:, None]).astype(np.float32)
-        first_pass = FirstPass(moved, shared.pull(moved), counts, shared)
+        first_pass = FirstPass(shared.whitened(moved), counts, shared)
         for block in blocks:
             scores = first_pass(pool[block].astype(np.float32))
             best = scores.min(axis=1, keepdims=True)

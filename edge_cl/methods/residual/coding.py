@@ -71,6 +71,11 @@ def decode_mean(record: ClassRecord, shared: Shared) -> Array:
     return shared.origin + shared.layer.inverse(mean) if form_of(record) is Form.PACKED else mean
 
 
+def decode_white_mean(record: ClassRecord, shared: Shared) -> Array:
+    mean: Array = record.weights.matrices[0].values().sum(axis=0)
+    return mean if form_of(record) is Form.PACKED else shared.whitened(mean)
+
+
 def decode(record: ClassRecord, shared: Shared) -> Density:
     factor = tiers.load(record.weights.matrices[1:])
     if form_of(record) is Form.PACKED:
@@ -88,7 +93,7 @@ def encode(
     elif form is Form.DRAFT:
         mean_bits, bits = MAX_BITS, min(MAX_BITS, plan.class_bits + DRAFT_EXTRA_BITS)
     else:
-        mean, factor = shared.layer.forward(mean - shared.origin), shared.layer.forward(factor)
+        mean, factor = shared.whitened(mean), shared.layer.forward(factor)
         mean_bits, bits = plan.mean_bits, plan.class_bits
     matrices = quantize(mean, mean_bits), *tiers.store(factor, plan.class_rank, bits)
     flags = form | record.weights.flags & POOLED

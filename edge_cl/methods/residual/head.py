@@ -20,7 +20,7 @@ from . import coding, upkeep
 from .assignment import soft_assignments
 from .coding import Form
 from .density import Density
-from .ranking import FirstPass, class_layer, discounts
+from .ranking import FirstPass, class_rows, discounts
 from .shared import Shared
 from .sizing import ResidualSizing
 from .unpacked import Unpacked, ram_use
@@ -64,9 +64,8 @@ class ResidualHead(Head):
     @cached_property
     @one_core()
     def _first_pass(self) -> FirstPass:
-        means = np.stack([unpacked.mean for unpacked in self._classes])
-        pulls = np.stack([unpacked.pull for unpacked in self._classes])
-        return FirstPass(means, pulls, self._evidence, self._shared)
+        white = np.stack([unpacked.white_mean for unpacked in self._classes])
+        return FirstPass(white, self._evidence, self._shared)
 
     def scoring_parts(self) -> tuple[FirstPass, list[Unpacked]]:
         """What `scores` and `distance` compute with."""
@@ -126,9 +125,10 @@ class ResidualHead(Head):
             moments = before.merged(training) if before else training
             trial = Density.solved(moments.principal(rank))
             distances[held] = trial.distances(x[held])
-            layer = class_layer(trial, self._shared)
+            rows, log_det = class_rows(trial, self._shared)
             errors = white[held] - self._shared.layer.forward(trial.mean)
-            own[held] = np.square(layer.forward(errors)).sum(axis=1) - 2 * layer.log_det
+            along = (x[held] - trial.mean) @ rows.T
+            own[held] = np.vecdot(errors, errors) - np.vecdot(along, along) - 2 * log_det
             own[held] -= self._shared.white_spread / trial.images
             judged |= held
         real = judged & ~material.varied

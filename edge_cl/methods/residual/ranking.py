@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...arrays import Array
-from ...flows.affine import AffineLayer
+from ...flows.affine import stretches
 from .density import Density
 from .shared import Shared
 
@@ -22,12 +22,21 @@ TRUST_IMAGES = 0.7  # for each feature: the count at which half of the trust is 
 TRUST_VARIANCE = 0.1
 
 
-def class_layer(density: Density, shared: Shared) -> AffineLayer:
-    """g_t. Weak directions and those seen in few images are mostly chance, and count for less."""
-    energy = np.square(density.factor).sum(axis=1, keepdims=True)
-    trust = TRUST * density.images / (density.images + TRUST_IMAGES * shared.dim)
+def trusted_factor(density: Density) -> Array:
+    """Weak directions and those seen in few images are mostly chance, and count for less."""
+    energy = np.vecdot(density.factor, density.factor)[:, None]
+    trust = TRUST * density.images / (density.images + TRUST_IMAGES * len(density.mean))
     trust = trust * energy / (energy + TRUST_VARIANCE * density.spread + 1e-30)
-    return AffineLayer.whitening(shared.layer.forward(density.factor * np.sqrt(trust)), 1.0)
+    factor: Array = density.factor * np.sqrt(trust)
+    return factor
+
+
+def class_rows(density: Density, shared: Shared) -> tuple[Array, float]:
+    """Rows such that ‖g_t(W·e)‖² = ‖W·e‖² − ‖rows·e‖², and the log-determinant of g_t."""
+    factor = trusted_factor(density)
+    pulled = shared.pull(factor)
+    rotation, stretch = stretches(factor @ pulled.T, 1.0)
+    return rotation / stretch[:, None] @ pulled, -float(np.log(stretch).sum())
 
 
 def project(x: Array, rows: Array) -> Array:  # [n, d], [k, d] -> [n, k]
@@ -74,18 +83,20 @@ def sampling_excess(offsets: Array, images: Array, noise: float, between: float)
 
 
 class FirstPass:
-    """‖W(x − μ_t)‖² for every class at once, from the means and their pulls W·W·μ_t."""
+    """‖W(x − μ_t)‖² for every class at once, from the means as `Shared.whitened` gives them."""
 
-    def __init__(self, means: Array, pulls: Array, images: Array, shared: Shared) -> None:
-        self.centre = means.mean(axis=0)  # subtracted first, to keep float32 accurate
-        self.pulls = 2 * (pulls - pulls.mean(axis=0))  # [classes, d]
+    def __init__(self, white: Array, images: Array, shared: Shared) -> None:
         self.layer, noise = shared.layer, shared.white_spread
-        lengths = np.vecdot(means - self.centre, self.pulls) / 2
+        middle = white.mean(axis=0)  # subtracted first, to keep float32 accurate
+        self.centre, white = shared.origin + self.layer.inverse(middle), white - middle
+        self.pulls = self.layer.forward(white)  # [classes, d]
+        self.pulls *= 2
+        lengths = np.vecdot(white, white)
         between = max(float(lengths.mean() - noise * (1 / images).mean()), 0.0)
         excess = sampling_excess(lengths, images, noise, between)
         self.offsets = (lengths - excess).astype(np.float32)
         # A class far from the others varies along that way too, so its own flow will take off more.
-        self._allowances = ALLOWANCE * self.offsets
+        self.allowances = ALLOWANCE * self.offsets
 
     def __call__(self, x: Array) -> Array:  # [n, d] -> [n, classes]
         e = x - self.centre
@@ -96,7 +107,7 @@ class FirstPass:
 
     def shortlist(self, scores: Array, among: Array) -> list[int]:
         """The columns of this pass's scores [n, len(among)] whose own flows are worth running."""
-        hopes = scores - self._allowances[among]
+        hopes = scores - self.allowances[among]
         if len(scores) == 1:
             order = hopes[0].argsort()[:SHORTLIST]
         else:  # the classes that come close most often

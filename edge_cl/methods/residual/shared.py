@@ -67,33 +67,35 @@ class Shared:
     @cached_property
     def layer(self) -> AffineLayer:
         factor = tiers.load(self.factor)
-        spread = max(self.spread, MIN_SPREAD)
-        left_out = max(spread - float(np.square(factor).sum()), 0.0)
+        gram, spread = factor @ factor.T, max(self.spread, MIN_SPREAD)
+        left_out = max(spread - float(gram.trace()), 0.0)
         # Few images, spread over many directions, give a covariance that deserves less trust.
         freedom = max(self.freedom, 1.0)
-        concentration = float(np.square(factor @ factor.T).sum()) / spread**2
+        concentration = float(np.square(gram).sum()) / spread**2
         directions = 1 / max(concentration - 1 / freedom, concentration / 4, 1 / self.dim)
         shrinkage = max(MIN_SHRINKAGE, SHRINKAGE * directions / math.sqrt(freedom))
-        return AffineLayer.whitening(factor, (left_out + shrinkage * spread) / self.dim)
+        return AffineLayer.whitening(factor, (left_out + shrinkage * spread) / self.dim, gram)
 
     @cached_property
     def white_spread(self) -> float:
         """The within-class spread, as it comes out of the layer."""
-        kept = np.square(self.layer.basis).sum(axis=1)
+        kept = np.vecdot(self.layer.basis, self.layer.basis)
         left_out = max(self.spread - float(kept.sum()), 0.0)
         return (float((kept / self.layer.stretch**2).sum()) + left_out) / self.layer.sigma**2
 
     @cached_property
     def origin(self) -> Array:
         """What packed means are measured from."""
-        assert self.centre is not None
-        origin: Array = self.centre.values()[0]
+        origin: Array = self.centre.values()[0] if self.centre else np.zeros(self.dim, np.float32)
         return origin
 
-    def pull(self, means: Array) -> Array:  # [..., d]
-        """W·W·μ, whose product with x is that of the two as the layer outputs them."""
+    def whitened(self, means: Array) -> Array:  # [..., d]
+        return self.layer.forward(means - self.origin)
+
+    def pull(self, rows: Array) -> Array:  # [..., d]
+        """W·W·row, whose product with x is that of the two as the layer outputs them."""
         layer = self.layer
-        pull: Array = means - (means @ layer.basis.T * layer.damping**2) @ layer.basis
+        pull: Array = rows - (rows @ layer.basis.T * layer.damping**2) @ layer.basis
         return pull / np.float32(layer.sigma**2)
 
     def moments(self, freedom: float) -> Moments:

@@ -5,12 +5,11 @@ from functools import cached_property
 import numpy as np
 
 from ...arrays import Array
-from ...flows.affine import AffineLayer
 from ...flows.threads import one_core
 from ...model.state import ClassRecord
 from ..head import RamUse
 from . import coding
-from .ranking import Discount, class_layer
+from .ranking import Discount, class_rows
 from .shared import Shared
 
 OBJECT_BYTES = 4000
@@ -31,24 +30,24 @@ class Unpacked:
 
     @cached_property
     @one_core()
-    def pull(self) -> Array:
-        return self._shared.pull(self.mean)
+    def white_mean(self) -> Array:
+        return coding.decode_white_mean(self.record, self._shared)
 
     @cached_property
     @one_core()
     def ranking(self) -> Discount:
-        """Its layer comes after the shared one; moving the rows back saves that on every image."""
-        layer = class_layer(coding.decode(self.record, self._shared), self._shared)
-        return Discount.of(self._shared.layer.forward(self._rows(layer)), self.mean, layer.log_det)
+        density = coding.decode(self.record, self._shared)
+        rows, log_det = class_rows(density, self._shared)
+        return Discount.of(self._filled(rows), density.mean, log_det)
 
     @cached_property
     @one_core()
     def own(self) -> Discount:
-        return Discount.of(self._rows(coding.decode(self.record, self._shared).layer), self.mean)
+        layer = coding.decode(self.record, self._shared).layer
+        return Discount.of(self._filled(layer.basis * layer.damping[:, None]), self.mean)
 
-    def _rows(self, layer: AffineLayer) -> Array:
-        rows = layer.basis * layer.damping[:, None]
-        return np.pad(rows, ((0, self._rank - len(rows)), (0, 0)))
+    def _filled(self, rows: Array) -> Array:
+        return np.vstack([rows, np.zeros((self._rank - len(rows), rows.shape[1]), rows.dtype)])
 
 
 def ram_use(dim: int, classes: int, class_rank: int, shared_rank: int, settled: bool) -> RamUse:
