@@ -240,6 +240,4 @@ def _as_extractor(extractor: Extractor | PathLike, threads: int | None) -> Extra
         return Extractor.load(extractor, threads=threads)
     if not isinstance(extractor, Extractor):
         raise BadArgument(f"expected an Extractor or the path of an ONNX file, not {extractor!r}")
-    if extractor.path and threads not in (None, extractor.threads):
-        return Extractor.load(extractor.path, threads=threads)
-    return extractor
+    return extractor if threads is None else extractor.with_threads(threads)

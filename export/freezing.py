@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, compose, helper, version_converter
 
-from ..errors import BadArgument, BadExtractor, ExtractorMismatch
+from ..errors import BadArgument, BadExtractor, ExtractorMismatch, Unsupported
 from ..extractors import Extractor
 from ..extractors.identity import METADATA_PREFIX, onnx_identity
 from ..extractors.network import RESAMPLE_KEY
@@ -109,12 +109,12 @@ def _unit_vectors(g: Algebra, root: bool) -> str:
 
 
 def _extractor_model(extractor: Extractor) -> onnx.ModelProto:
-    assert extractor.path is not None
+    if extractor.path is None:
+        raise Unsupported("an extractor made from a function cannot go into an ONNX file")
     data = extractor.path.read_bytes()
     if onnx_identity(data).hex() != extractor.identity:
         raise ExtractorMismatch(f"{str(extractor.path)!r} has changed since it was loaded")
     model = onnx.load_from_string(data)
-    onnx.load_external_data_for_model(model, str(extractor.path.parent))
     if any(not opset.domain and opset.version < OLDEST_OPSET for opset in model.opset_import):
         try:
             model = version_converter.convert_version(model, OLDEST_OPSET)

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import BadArgument, BadExtractor
-from ..extractors.extractor import Extractor, file_identity
+from ..extractors import Extractor
 from ..extractors.network import RESAMPLE_KEY
+from ..extractors.seal import file_identity, sealed
 from ..storage.durable import writing
 from .layers import Backbone, Tap
 from .mobilenet import LAST, MIDDLE, PIXEL_MEAN, mobilenet_layers
@@ -91,7 +92,7 @@ def preset_backbone(preset: str) -> Backbone:
 def serialized(model: "onnx.ModelProto", preset: str) -> bytes:
     model.metadata_props.add(key=RESAMPLE_KEY, value=PRESETS[preset].resample)
     model.doc_string = f"Weights: https://huggingface.co/{REPOSITORY}, Apache-2.0."
-    return bytes(model.SerializeToString())
+    return sealed(model.SerializeToString())
 
 
 def _build(preset: str) -> bytes:

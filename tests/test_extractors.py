@@ -1,12 +1,16 @@
+from contextlib import suppress
+
 import huggingface_hub
 import numpy as np
 import onnx
 import pytest
 from helpers import DIM, pictures, taught, tiny_onnx
 
-from edge_cl import BadArgument, BadExtractor, Extractor, ExtractorMismatch, Learner
+from edge_cl import BadArgument, BadExtractor, BadImage, Extractor, ExtractorMismatch, Learner
 from edge_cl.export import default_extractor
+from edge_cl.extractors.extractor import LONG_STREAM
 from edge_cl.extractors.identity import onnx_identity
+from edge_cl.extractors.seal import file_identity, sealed
 
 
 def identity(model):
@@ -106,3 +110,45 @@ def test_other_weights_are_refused(empty_cache, monkeypatch):
 def test_an_unknown_preset():
     with pytest.raises(BadArgument, match="accurate"):
         default_extractor("best")
+
+
+def test_a_seal_gives_the_identity_without_reading_the_graph(tmp_path, monkeypatch):
+    model, file = tiny_onnx(), tmp_path / "sealed.onnx"
+    file.write_bytes(sealed(model.SerializeToString()))
+    onnx.checker.check_model(file)
+    expected = identity(model).hex()
+    monkeypatch.setattr("edge_cl.extractors.identity.onnx_identity", None)
+    assert Extractor.load(file).identity == expected
+
+
+def test_a_sealed_file_that_was_edited_or_damaged_gets_its_true_identity(tmp_path):
+    data, file = sealed(tiny_onnx().SerializeToString()), tmp_path / "sealed.onnx"
+    edited = onnx.load_from_string(data)
+    edited.graph.node[3].op_type = "Abs"
+    onnx.save(edited, file)
+    assert file_identity(file) == identity(edited) != identity(tiny_onnx())
+    for position in range(0, len(data), 7):
+        damaged = bytearray(data)
+        damaged[position] ^= 1
+        file.write_bytes(damaged)
+        with suppress(BadExtractor):
+            assert file_identity(file) == onnx_identity(bytes(damaged))
+
+
+def test_weights_in_another_file_are_refused(tmp_path):
+    onnx.save(tiny_onnx(), tmp_path / "x.onnx", save_as_external_data=True, size_threshold=0)
+    with pytest.raises(BadExtractor, match="another file"):
+        Extractor.load(tmp_path / "x.onnx")
+
+
+def test_a_long_stream_gives_the_same_features_on_any_number_of_threads(tiny):
+    frames = pictures(0, 3 * LONG_STREAM)
+    np.testing.assert_array_equal(*(tiny.with_threads(n).embed(frames) for n in (1, 3)))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_attempts_go_on_past_unreadable_images(tiny, threads):
+    frames = pictures(0, 2)
+    found = list(tiny.with_threads(threads).attempts([b"?", frames[0], np.ones(3), frames[1]]))
+    assert [type(result) for result in found[::2]] == [BadImage, BadImage]
+    np.testing.assert_array_equal([result.features for result in found[1::2]], tiny.embed(frames))

@@ -51,7 +51,8 @@ def predict(args: argparse.Namespace) -> int:
     code = Exit.DONE
     with open_target(args, read_only=True) as learner:
         answers = predict_files(learner, files, args.among)
-        if not sys.stdout.isatty():  # On a terminal the answers are the progress.
+        # Answers on a terminal are the progress, and the bar is slow to import.
+        if sys.stderr.isatty() and not sys.stdout.isatty():
             answers = iter(progress_bar(answers, len(files), "predicting"))
         for file, answer in zip(files, answers, strict=True):
             if isinstance(answer, BadImage):

@@ -1,16 +1,13 @@
 """Labelled images as features, going on past those that cannot be read."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 from typing import Any, NamedTuple
 
 from ..errors import BadImage
 from ..extractors.extractor import Embedded, Extractor
 from ..inputs.images import Framing, Images
-
-BATCH = 32
 
 Labelled = Mapping[str, Images]  # by label: a folder, a batch or any iterable
 Tick = Callable[[], object]  # called once an image
@@ -35,12 +32,20 @@ class Reader:
         self.unreadable: list[Unreadable] = []
 
     def read(self, label: str, images: Images) -> Iterator[Sample]:
-        for number, (image, result) in enumerate(self._attempts(images)):
-            name = os.fspath(image) if _is_path(image) else f"{label}[{number}]"
+        paths: deque[str | None] = deque()  # of the images that are in flight
+
+        def noted(image: Any) -> Any:
+            paths.append(os.fspath(image) if isinstance(image, str | os.PathLike) else None)
+            return image
+
+        results = self.extractor.attempts(map(noted, self.extractor.each(images)), self.framing)
+        for number, result in enumerate(results):
+            path = paths.popleft()
+            name = path or f"{label}[{number}]"
             if self._tick:
                 self._tick()
             if isinstance(result, BadImage):
-                error = str(result) if _is_path(image) else f"{name}: {result}"
+                error = str(result) if path else f"{name}: {result}"
                 self.unreadable.append(Unreadable(name, label, error))
             else:
                 yield Sample(name, result)
@@ -48,21 +53,3 @@ class Reader:
     def failure(self, message: str) -> BadImage:
         """An error that still names every image that could not be read."""
         return BadImage("\n".join([message, *(entry.error for entry in self.unreadable)]))
-
-    def _attempts(self, images: Images) -> Iterator[tuple[Any, Embedded | BadImage]]:
-        remaining = iter(self.extractor.each(images))
-        with ThreadPoolExecutor(self.extractor.threads) as pool:
-            for first in remaining:
-                # Only files are read ahead: a camera may fill the same buffer for its next frame.
-                batch = [first, *islice(remaining, BATCH - 1 if _is_path(first) else 0)]
-                yield from zip(batch, pool.map(self._attempt, batch), strict=True)
-
-    def _attempt(self, image: Any) -> Embedded | BadImage:
-        try:
-            return self.extractor.embed_one(image, self.framing)
-        except BadImage as error:
-            return error
-
-
-def _is_path(image: object) -> bool:
-    return isinstance(image, str | os.PathLike)

@@ -4,22 +4,29 @@ import hashlib
 import os
 import sys
 from collections import deque
-from collections.abc import Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..arrays import Array
-from ..errors import BadArgument, BadExtractor
-from ..inputs.images import ENCODED_TYPES, Framing, Images, each_image, to_pixels
+from ..errors import BadArgument, BadExtractor, BadImage
+from ..inputs.images import Framing, Images, each_image, to_pixels
 from ..inputs.numbers import whole_number
+from ..inputs.resizing import Resizer, Size
 from ..inputs.vectors import each_vector, to_vector
+from .function import Function, FunctionNetwork
 from .network import Network
+from .seal import file_identity
 
 MAX_DIM = 16_384
+LONG_STREAM = 48
 DEFAULT_FRAMING = Framing()
+
+T = TypeVar("T")
 
 
 class Embedded(NamedTuple):
@@ -28,13 +35,13 @@ class Embedded(NamedTuple):
 
 
 class Extractor:
-    """Turns images into feature vectors. Make one with `load` or `vectors`."""
+    """Turns images into feature vectors. Make one with `load`, `from_function` or `vectors`."""
 
     def __init__(
         self,
         identity: bytes,
         dim: int,
-        network: Network | None = None,
+        network: Network | FunctionNetwork | None = None,
         path: Path | None = None,
         threads: int = 1,
     ) -> None:
@@ -49,12 +56,39 @@ class Extractor:
     def load(cls, path: str | os.PathLike[str], *, threads: int | None = None) -> "Extractor":
         """An ONNX extractor, as `edge-cl export` writes it."""
         path = Path(path).absolute()
-        threads = whole_number(
-            _default_threads() if threads is None else threads, "threads", 1, 256
-        )
-        identity = file_identity(path)
+        return cls.of_known_file(path, file_identity(path), threads)
+
+    @classmethod
+    def of_known_file(cls, path: Path, identity: bytes, threads: int | None) -> "Extractor":
+        threads = _thread_count(threads)
         network = Network(path, threads)
         return cls(identity, network.dim, network, path, threads)
+
+    @classmethod
+    def from_function(
+        cls,
+        function: Function,
+        *,
+        size: int | Size,
+        id: str | bytes,
+        resample: str = "bilinear",
+        threads: int | None = None,
+    ) -> "Extractor":
+        """`function` takes uint8 RGB pixels [height, width, 3] and returns one feature vector.
+
+        `size` is a side or (width, height). `id` stands for all that the function computes: the
+        bytes of its model file are best, since they change whenever the model does.
+        """
+        if not callable(function):
+            raise BadArgument(f"expected a function, not {function!r}")
+        if not (isinstance(id, str | bytes) and id):
+            raise BadArgument(f"id is a name or the model file's bytes, not {id!r}")
+        threads, resizer = _thread_count(threads), Resizer.checked(size, resample)
+        network = FunctionNetwork(function, resizer)
+        settings = f"function {network.dim} {resizer.width} {resizer.height} {resample} "
+        identity = hashlib.sha256(settings.encode())
+        identity.update(id.encode(errors="backslashreplace") if isinstance(id, str) else id)
+        return cls(identity.digest()[:16], network.dim, network, threads=threads)
 
     @classmethod
     def vectors(cls, dim: int, id: str | None = None) -> "Extractor":
@@ -63,6 +97,13 @@ class Extractor:
             raise BadArgument(f"an extractor's id is a string, not {id!r}")
         name = f"vectors {dim} {id or ''}".encode(errors="backslashreplace")
         return cls(hashlib.sha256(name).digest()[:16], dim)
+
+    def with_threads(self, threads: int) -> "Extractor":
+        if _thread_count(threads) == self.threads:
+            return self
+        if self.path:
+            return self.load(self.path, threads=threads)
+        return Extractor(bytes.fromhex(self.identity), self.dim, self._network, threads=threads)
 
     @property
     def takes_images(self) -> bool:
@@ -80,57 +121,73 @@ class Extractor:
         if self._network is None:
             vector = to_vector(image, self.dim)
             return Embedded(vector, vector)
-        return self._run(self._pixels(image, framing))
+        return self._embedded(to_pixels(image, self._network.resizer, framing), self._network)
 
     def stream(
         self, images: Iterable[Any], framing: Framing = DEFAULT_FRAMING
     ) -> Generator[Embedded, None, None]:
         """Embed in order, decoding and running a few images at a time."""
-        if self.threads == 1:
-            yield from (self.embed_one(image, framing) for image in images)
+        with closing(self.attempts(images, framing)) as attempts:
+            for result in attempts:
+                if isinstance(result, BadImage):
+                    raise result
+                yield result
+
+    def attempts(
+        self, images: Iterable[Any], framing: Framing = DEFAULT_FRAMING
+    ) -> Generator[Embedded | BadImage, None, None]:
+        """`stream`, going on past unreadable images."""
+        network = self._network
+        if network is None or self.threads == 1:
+            yield from (_tried(self.embed_one, image, framing) for image in images)
             return
+        from concurrent.futures import Future, ThreadPoolExecutor
+
+        # A function runs in the caller's thread: some devices answer only the one that opened them.
+        run: Callable[[Array], Array] | None = network if isinstance(network, Network) else None
+        read = partial(to_pixels, resizer=network.resizer, framing=framing)
+
+        def embedded(pixels: Array | BadImage) -> Embedded | Array | BadImage:
+            return self._embedded(pixels, run) if run and isinstance(pixels, np.ndarray) else pixels
+
+        def finished() -> Embedded | BadImage:
+            done = pending.popleft().result()
+            return self._embedded(done, network) if isinstance(done, np.ndarray) else done
+
+        pending: deque[Future[Embedded | Array | BadImage]] = deque()
         with ThreadPoolExecutor(self.threads) as pool:
-            pending: deque[Future[Embedded]] = deque()
-            for image in images:
-                if isinstance(image, ENCODED_TYPES) and not isinstance(
-                    image, bytearray | memoryview
-                ):
-                    pending.append(pool.submit(self.embed_one, image, framing))
+            for count, image in enumerate(images):
+                if count == LONG_STREAM and isinstance(network, Network):
+                    run = network.for_workers()
+                if isinstance(image, str | os.PathLike | bytes):
+                    pending.append(pool.submit(lambda file: embedded(_tried(read, file)), image))
                 else:  # Read it now: a camera may fill the same buffer for its next frame.
-                    pending.append(pool.submit(self._run, self._pixels(image, framing)))
+                    pending.append(pool.submit(embedded, _tried(read, image)))
                 if len(pending) > 2 * self.threads:
-                    yield pending.popleft().result()
+                    yield finished()
             while pending:
-                yield pending.popleft().result()
+                yield finished()
 
-    def _pixels(self, image: Any, framing: Framing) -> Array:
-        assert self._network is not None
-        return to_pixels(image, self._network.resizer, framing)
-
-    def _run(self, pixels: Array) -> Embedded:
-        assert self._network is not None
-        features = self._network(pixels)
+    def _embedded(self, pixels: Array, run: Callable[[Array], Array]) -> Embedded:
+        features = run(pixels)
         if not np.isfinite(features).all():
             raise BadExtractor(f"{self} gave NaN or infinite features")
         return Embedded(pixels, features)
 
     def __repr__(self) -> str:
-        return f"Extractor({str(self.path or 'vectors')!r}, dim={self.dim}, id={self.identity[:8]})"
+        source = str(self.path or ("a function" if self.takes_images else "vectors"))
+        return f"Extractor({source!r}, dim={self.dim}, id={self.identity[:8]})"
 
 
-def file_identity(path: Path) -> bytes:
-    from google.protobuf.message import DecodeError
-
-    from .identity import onnx_identity
-
+def _tried(read: Callable[..., T], *arguments: Any) -> T | BadImage:
     try:
-        return onnx_identity(path.read_bytes())
-    except OSError as error:
-        raise BadExtractor(f"cannot read the extractor {str(path)!r}: {error.strerror}") from error
-    except (DecodeError, LookupError, TypeError) as error:
-        raise BadExtractor(f"{str(path)!r} is damaged, or is not an ONNX file") from error
+        return read(*arguments)
+    except BadImage as error:
+        return error
 
 
-def _default_threads() -> int:
+def _thread_count(threads: int | None) -> int:
+    if threads is not None:
+        return whole_number(threads, "threads", 1, 256)
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     return min(cores, 4)

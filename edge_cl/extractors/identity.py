@@ -10,13 +10,22 @@ from collections import defaultdict
 from typing import Any
 
 from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
+
+from ..errors import BadExtractor
 
 METADATA_PREFIX = b"edge_cl."
 
 
 def onnx_identity(data: bytes) -> bytes:
-    model = _fields(data)
+    try:
+        return _identity(_fields(data))
+    except (DecodeError, LookupError, TypeError) as error:
+        raise BadExtractor("it is damaged, or is not an ONNX file") from error
+
+
+def _identity(model: defaultdict[int, list[Any]]) -> bytes:
     graph = _fields(*model[7])
     tensors: dict[bytes, bytes] = {}  # name -> hash of everything that makes the tensor
     for value in map(_fields, graph[11]):  # inputs: name, type
@@ -24,7 +33,9 @@ def onnx_identity(data: bytes) -> bytes:
         sizes = [_fields(size)[1] for size in _fields(*tensor_type[2])[1]]
         tensors[value[1][0]] = _hash(tensor_type[1], sizes[1:])
     for weight in map(_fields, graph[5]):  # dims, type, values in raw or typed form, name
-        values = (chunk for number in (4, 5, 7, 9, 10, 11, 13) for chunk in weight[number])
+        if weight[13]:  # They could change unnoticed, and would not be copied beside a model.
+            raise BadExtractor("its weights are in another file; `edge-cl export` joins the two")
+        values = (chunk for number in (4, 5, 7, 9, 10, 11) for chunk in weight[number])
         tensors[weight[8][0]] = _hash(weight[1], weight[2], *values)
     for node in map(_fields, graph[1]):  # inputs, outputs, operator, attributes, domain
         inputs = [tensors.get(name) for name in node[1]]

@@ -1,6 +1,6 @@
 """Cropping an image and bringing it to the size that a network takes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -8,10 +8,13 @@ import numpy as np
 from PIL import Image
 
 from ..arrays import Array
+from ..errors import BadArgument
+from .numbers import whole_number
 
 Region = tuple[float, float, float, float]  # left, top, right, bottom, as fractions of the frame
 Size = tuple[int, int]  # width, height
 
+MAX_SIDE = 2048
 # "sampled" shrinks by averaging 2 or 3 samples each way, in a third of a filter's time.
 FILTERS = {
     "bilinear": Image.Resampling.BILINEAR,
@@ -25,6 +28,16 @@ class Resizer:
     width: int
     height: int
     method: str
+
+    @classmethod
+    def checked(cls, size: int | Sequence[int], method: str) -> "Resizer":
+        sides = size if isinstance(size, list | tuple) else [size] * 2
+        if len(sides) != 2:
+            raise BadArgument(f"size is a side or (width, height), not {size!r}")
+        if not isinstance(method, str) or method not in FILTERS:
+            raise BadArgument(f"resample is one of {', '.join(FILTERS)}, not {method!r}")
+        width, height = (whole_number(side, "a side", 1, MAX_SIDE) for side in sides)
+        return cls(width, height, method)
 
     def __call__(self, image: Image.Image, region: Region) -> Array:
         box = box_of(image.size, region)

@@ -32,7 +32,7 @@ class Ram:
 
 def estimate_ram(head: Head, extractor: Extractor) -> Ram:
     network = ONNXRUNTIME_BYTES + int(BYTES_PER_EXTRACTOR_BYTE * extractor.file_bytes)
-    network *= extractor.takes_images
+    network *= extractor.path is not None  # What a user's function takes is not known.
     held, predicting, learning = _model_ram(head, full=False)
     base = RUNTIME_BYTES + network
     full = (base + peak for peak in _model_ram(head, full=True)[1:])
@@ -44,6 +44,8 @@ def measure_ram(head: Head, extractor: Extractor) -> Ram:
     import json
     import subprocess
 
+    if extractor.takes_images and not extractor.path:
+        raise Unsupported("RAM is measured in a fresh process, which cannot call your function")
     arguments = [str(extractor.threads), *([str(extractor.path)] if extractor.path else [])]
     done = subprocess.run(
         [sys.executable, "-P", "-m", f"{__package__}.probe", *arguments],

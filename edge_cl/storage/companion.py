@@ -5,7 +5,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..errors import BadExtractor, ExtractorMismatch
-from ..extractors.extractor import Extractor, file_identity
+from ..extractors import Extractor
+from ..extractors.seal import file_identity
 from ..model.state import Model
 from .durable import Folder, real_path
 
@@ -49,9 +50,10 @@ def extractor_for(model: Model, path: Path, threads: int | None) -> Extractor:
     if (file := find_beside(path, identity)) is None:
         raise ExtractorMismatch(
             f"{str(path)!r} was taught with the extractor {identity[:8]}, and no ONNX file in its "
-            f"folder is that one, whole; copy {_name(identity)} there, or name the extractor's file"
+            f"folder is that one, whole; copy {_name(identity)} there, or name the extractor's "
+            "file; one made from a function must be passed to Learner.open"
         )
-    return Extractor.load(file, threads=threads)
+    return Extractor.of_known_file(file, bytes.fromhex(identity), threads)
 
 
 def check_match(model: Model, extractor: Extractor) -> None:
