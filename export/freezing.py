@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 import onnx
-from onnx import TensorProto, compose, helper, version_converter
+from onnx import TensorProto, compose, helper
 
-from ..errors import BadArgument, BadExtractor, ExtractorMismatch, Unsupported
+from ..errors import BadArgument, ExtractorMismatch, Unsupported
 from ..extractors import Extractor
 from ..extractors.identity import METADATA_PREFIX, onnx_identity
 from ..extractors.network import RESAMPLE_KEY
@@ -17,11 +17,11 @@ from ..prediction import LEAD_WEIGHT, Predictor
 from ..teaching.calibration import TAIL
 from .frozen_framing import resized
 from .frozen_heads import frozen_head
-from .graph import IR_VERSION, OPSET, Algebra, as_model
+from .graph import FEATURES, IR_VERSION, Algebra, as_model
 from .layers import PIXELS
+from .sources.surgery import upgraded
+from .sources.survey import image_input
 
-FEATURES = "features"
-OLDEST_OPSET = 13
 REJECTED = -1
 _FLOAT = np.finfo(np.float32)
 
@@ -114,12 +114,7 @@ def _extractor_model(extractor: Extractor) -> onnx.ModelProto:
     data = extractor.path.read_bytes()
     if onnx_identity(data).hex() != extractor.identity:
         raise ExtractorMismatch(f"{str(extractor.path)!r} has changed since it was loaded")
-    model = onnx.load_from_string(data)
-    if any(not opset.domain and opset.version < OLDEST_OPSET for opset in model.opset_import):
-        try:
-            model = version_converter.convert_version(model, OLDEST_OPSET)
-        except RuntimeError as error:
-            raise BadExtractor(f"export the extractor at opset {OPSET}: {error}") from error
+    model = upgraded(onnx.load_from_string(data))
     model.ir_version = max(model.ir_version, IR_VERSION)
     return model
 
@@ -127,8 +122,7 @@ def _extractor_model(extractor: Extractor) -> onnx.ModelProto:
 def _from_pixels(model: onnx.ModelProto, frame: Size | None, region: Region) -> onnx.ModelProto:
     """Rewire an extractor to lead from PIXELS to FEATURES, with no outputs yet."""
     graph = compose.add_prefix_graph(model.graph, "extractor/", inplace=True)
-    weights = {tensor.name for tensor in graph.initializer}  # Old files list these as inputs.
-    (given,) = (value for value in graph.input if value.name not in weights)
+    given = image_input(model)
     pixels = helper.make_value_info(PIXELS, given.type)
 
     front, source = Algebra("frame/"), PIXELS

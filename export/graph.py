@@ -10,7 +10,8 @@ from ..arrays import Array
 from .layers import PIXELS, Add, Backbone
 
 CHANNELS_FIRST, CHANNELS_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
-OPSET, IR_VERSION = 17, 8
+OLDEST_OPSET, OPSET, IR_VERSION = 13, 17, 8
+FEATURES = "features"
 
 
 class Graph:
@@ -48,12 +49,12 @@ class Graph:
     def model(self, output: str, side: int, dim: int) -> onnx.ModelProto:
         """From uint8 pixels [n, side, side, 3] to `output`, the last node's, as [n, dim]."""
         assert self._nodes[-1].output == [output]
-        self._nodes[-1].output[0] = "features"
+        self._nodes[-1].output[0] = FEATURES
         graph = helper.make_graph(
             self._nodes,
             "extractor",
             [helper.make_tensor_value_info(PIXELS, TensorProto.UINT8, ["n", side, side, 3])],
-            [helper.make_tensor_value_info("features", TensorProto.FLOAT, ["n", dim])],
+            [helper.make_tensor_value_info(FEATURES, TensorProto.FLOAT, ["n", dim])],
             self._constants,
         )
         return as_model(graph)

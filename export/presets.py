@@ -11,7 +11,7 @@ from ..extractors.network import RESAMPLE_KEY
 from ..extractors.seal import file_identity, sealed
 from ..storage.durable import writing
 from .layers import Backbone, Tap
-from .mobilenet import LAST, MIDDLE, PIXEL_MEAN, mobilenet_layers
+from .mobilenet import LAST, MIDDLE, PIXEL_MEAN, Weights, mobilenet_layers
 
 if TYPE_CHECKING:
     import onnx
@@ -80,10 +80,11 @@ def _load_if_intact(path: Path, preset: str) -> Extractor | None:
     return Extractor.load(path) if intact else None
 
 
-def preset_backbone(preset: str) -> Backbone:
+def preset_backbone(preset: str, weights: Weights | None = None) -> Backbone:
+    """With the published weights unless others are given."""
     from safetensors.numpy import load
 
-    weights = load(_download_weights(cache_folder() / f"{preset}.onnx"))
+    weights = weights or load(_download_weights(cache_folder() / f"{preset}.onnx"))
     return Backbone(
         mobilenet_layers(weights), PRESETS[preset].taps, PRESETS[preset].side, PIXEL_MEAN
     )

@@ -8,8 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import cv2
+import flatbuffers
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
+from helpers import picture_folders
 from PIL import Image
 
 from edge_cl import Learner
@@ -101,3 +104,44 @@ def test_vibration(path):
     output = example("vibration.py", path)
     assert "unbalanced -> unbalanced\nmisaligned -> misaligned\nworn bearing -> None" in output
     assert "accuracy 100%, untaught rejected 100%" in output
+
+
+def pooling_tflite(quantized):
+    """The mean colour of each quarter of an 8x8 image."""
+
+    def tensor(shape):
+        coding = schema.QuantizationParametersT(scale=[1 / 128], zeroPoint=[3])
+        kind = schema.TensorType.INT8 if quantized else schema.TensorType.FLOAT32
+        return schema.TensorT(shape, kind, quantization=coding if quantized else None)
+
+    def operator(code, kind, options, source):
+        return schema.OperatorT(code, [source], [source + 1], kind, options)
+
+    pooling = schema.Pool2DOptionsT(schema.Padding.VALID, 4, 4, 4, 4)
+    operators = [
+        operator(0, schema.BuiltinOptions.Pool2DOptions, pooling, 0),
+        operator(1, schema.BuiltinOptions.ReshapeOptions, schema.ReshapeOptionsT([1, 12]), 1),
+    ]
+    graph = schema.SubGraphT(
+        list(map(tensor, ([1, 8, 8, 3], [1, 2, 2, 3], [1, 12]))), [0], [2], operators
+    )
+    codes = (schema.BuiltinOperator.AVERAGE_POOL_2D, schema.BuiltinOperator.RESHAPE)
+    codes = [schema.OperatorCodeT(deprecatedBuiltinCode=code, builtinCode=code) for code in codes]
+    builder = flatbuffers.Builder()
+    builder.Finish(
+        schema.ModelT(3, codes, [graph], buffers=[schema.BufferT()]).Pack(builder), b"TFL3"
+    )
+    return builder.Output()
+
+
+def test_litert_extractor(path, tmp_path):
+    train = picture_folders(tmp_path / "train", ["bolt", "nut"])
+    test = sorted(picture_folders(tmp_path / "test", ["bolt", "nut"], 1, seed=1).glob("*/*"))
+    for quantized in (False, True):
+        (backbone := tmp_path / "backbone.tflite").write_bytes(pooling_tflite(quantized))
+        if path.exists():  # It was taught with the other backbone.
+            assert "Mismatch" in example("litert_extractor.py", backbone, path, *test, code=1)
+            path.unlink()
+        example("litert_extractor.py", backbone, path, "--teach", *train.iterdir())
+        output = example("litert_extractor.py", backbone, path, *test)
+        assert all(f"{file}: {file.parent.name}\n" in output for file in test)

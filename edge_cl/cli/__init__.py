@@ -20,6 +20,7 @@ from . import (
     remote,
     report,
     serve,
+    train,
 )
 from .common import Exit, complain
 
@@ -50,6 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         edit,
         bench,
         export,
+        train,
         freeze,
         serve,
         remote,

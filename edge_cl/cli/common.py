@@ -9,10 +9,9 @@ from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from ..errors import BadImage, StorageError
+from ..errors import BadImage
 from ..inputs.folders import image_files
 from ..learner import DEFAULT_ACCEPT_RATE, Learner
-from ..storage.durable import real_path, writing
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -73,14 +72,6 @@ def images_at(path: Path) -> list[Path]:
     if not (files := image_files(path)):
         raise BadImage(f"there are no images in {str(path)!r}")
     return files
-
-
-def write_new(path: Path, data: bytes) -> None:
-    """Another file there may be the only copy of something, so it is never replaced."""
-    with writing(real_path(path)) as folder:
-        if path.exists() and path.read_bytes() != data:
-            raise StorageError(f"{str(path)!r} already exists with other contents")
-        folder.write(real_path(path), data)
 
 
 def progress_bar(items: Iterable[T], total: int, name: str) -> "tqdm[T]":

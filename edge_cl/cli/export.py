@@ -3,12 +3,17 @@
 import argparse
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..errors import BadArgument, BadExtractor
-from ..extractors import Extractor
+from ..errors import BadArgument
+from ..inputs.resizing import FILTERS
 from ..inputs.sizes import format_size
-from .common import Commands, Exit, add_command, images_at, printable, show, write_new
+from .common import Commands, Exit, add_command, images_at, printable, show
+
+if TYPE_CHECKING:
+    from ..export import Export
+
+PREPROCESSING = ("size", "mean", "std", "resample", "color_order")
 
 
 def register(commands: Commands) -> None:
@@ -18,44 +23,84 @@ def register(commands: Commands) -> None:
         metavar="SOURCE",
         nargs="?",
         default="default",
-        help='the preset "fast" (the default) or "accurate"',
+        help='the preset "fast" (the default) or "accurate", a timm name, or an ONNX file',
+    )
+    goal = parser.add_mutually_exclusive_group(required=True)
+    goal.add_argument("-o", "--output", metavar="FILE", type=Path, help="the ONNX file to write")
+    goal.add_argument("--list-layers", action="store_true", help="print candidates for --layer")
+    parser.add_argument("--layer", metavar="NAME", help="the tensor to take as features")
+    parser.add_argument(
+        "--images", metavar="FOLDER", type=Path, help="check on these; --width is fitted to them"
+    )
+    parser.add_argument("--width", metavar="N", type=int, help="narrow the output to N features")
+    parser.add_argument(
+        "--narrow-by", choices=("project", "select"), default="project", help="default: project"
     )
     parser.add_argument(
-        "-o", "--output", metavar="FILE", type=Path, required=True, help="the ONNX file to write"
+        "--calibrate", metavar="FOLDER", type=Path, help='quantize "fast" on these images'
     )
-    parser.add_argument(
-        "--calibrate", metavar="FOLDER", type=Path, help="quantize on these images; report the loss"
+    group = parser.add_argument_group(
+        "preprocessing", "The network gets (pixels / 255 - mean) / std. timm's know their own."
     )
+    group.add_argument("--size", metavar="S", type=size, help="as 224, or 320x240")
+    group.add_argument("--mean", metavar="M", type=float, nargs="+", help="one number or three")
+    group.add_argument("--std", metavar="D", type=float, nargs="+", help="one number or three")
+    group.add_argument("--resample", choices=FILTERS, help="default: bilinear")
+    group.add_argument("--color-order", choices=("rgb", "bgr"), help="the network's; default: rgb")
+
+
+def size(text: str) -> int | tuple[int, ...]:
+    sides = tuple(map(int, text.lower().replace("×", "x").split("x")))
+    return sides[0] if len(sides) == 1 else sides
 
 
 def export(args: argparse.Namespace) -> int:
-    """Write an extractor's ONNX file, to carry to a board."""
-    from ..export import default_extractor
+    """Write an extractor's ONNX file, to carry to a board.
 
-    fidelity: dict[str, Any] = {}
-    if args.calibrate is None:
-        preset = default_extractor(None if args.source == "default" else args.source)
-        assert preset.path is not None
-        data = preset.path.read_bytes()
-    elif args.source not in ("default", "fast"):
-        raise BadArgument(f'--calibrate is for the "fast" preset, not {args.source!r}')
+    The export is checked against its source, and nothing is written unless they agree.
+    """
+    from ..export.extras import needing
+
+    with needing("export"):
+        from ..export.calibrate import calibrate
+        from ..export.exporting import export_extractor, list_layers, written
+
+    stated = {name: vars(args)[name] for name in PREPROCESSING if vars(args)[name] is not None}
+    if args.list_layers:
+        for line in list_layers(args.source, stated):
+            show(args, {"layer": line}, line)
+    elif args.calibrate is None:
+        images = args.images and images_at(args.images)
+        options = {"layer": args.layer, "width": args.width, "narrow_by": args.narrow_by}
+        report(args, export_extractor(args.source, args.output, images=images, **options, **stated))
+    elif args.source not in ("default", "fast") or stated or args.layer or args.width:
+        raise BadArgument('--calibrate is for the "fast" preset as it is, with no other option')
     else:
-        try:
-            from ..export.calibrate import calibrate
-        except ImportError as error:
-            raise BadExtractor(f"--calibrate needs the [export] extra ({error})") from error
         data, fidelity = calibrate(images_at(args.calibrate))
-    write_new(args.output, data)
-
-    extractor = Extractor.load(args.output)
-    lines = [
-        f"wrote {printable(args.output)}: {format_size(len(data))}, {extractor.dim} features, "
-        f"id {extractor.identity[:8]}"
-    ]
-    for name, found in fidelity.items():
-        accuracy = "" if found.accuracy is None else f", accuracy {found.accuracy:.1%}"
-        lines.append(f"  {name:<11} error {found.error:6.1%} of the features' variance{accuracy}")
-    summary = {"file": str(args.output), "bytes": len(data), "dim": extractor.dim}
-    forms = {name: asdict(found) for name, found in fidelity.items()}
-    show(args, summary | {"identity": extractor.identity, "fidelity": forms}, "\n".join(lines))
+        lines = []
+        for name, found in fidelity.items():
+            accuracy = "" if found.accuracy is None else f", accuracy {found.accuracy:.1%}"
+            lines.append(f"{name:<11} error {found.error:.1%} of the features' variance{accuracy}")
+        forms = {name: asdict(found) for name, found in fidelity.items()}
+        report(args, written(data, args.output), *lines, fidelity=forms)
     return Exit.DONE
+
+
+def report(args: argparse.Namespace, done: "Export", *more_lines: str, **more: Any) -> None:
+    lines = [
+        f"wrote {printable(done.path)}: {format_size(done.file_bytes)}, {done.dim} features, "
+        f"id {done.identity[:8]}",
+        f"operations  {done.multiply_adds / 1e6:,.1f} million multiply-adds",
+        f"latency     {done.latency_ms:.2f} ms on one core of this machine",
+    ]
+    if done.preprocessing:
+        lines += [f"input       {done.preprocessing}", f"layer       {done.layer!r}"]
+    if done.error is not None:
+        lines.append(f"agreement   features within {done.error:.4%} of the source's")
+    elif not more_lines:
+        lines.append("agreement   it has the preset's published identity")
+    if done.variance_kept is not None:
+        lines.append(f"narrowing   keeps {done.variance_kept:.0%} of the features' variance")
+    facts = asdict(done) | more
+    facts |= {"file": str(facts.pop("path")), "bytes": facts.pop("file_bytes")}
+    show(args, facts, "\n  ".join([*lines, *more_lines]))

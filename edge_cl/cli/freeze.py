@@ -4,12 +4,13 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ..errors import BadArgument, Unsupported
+from ..errors import BadArgument
 from ..extractors.network import start_session
 from ..inputs.images import MAX_PIXELS, WHOLE_FRAME, Framing, to_pixels
 from ..inputs.resizing import Resizer, Size
 from ..inputs.sizes import format_size
 from ..learner import Learner
+from ..storage.durable import write_new
 from .common import (
     Commands,
     Exit,
@@ -20,7 +21,6 @@ from .common import (
     printable,
     progress_bar,
     show,
-    write_new,
 )
 from .predict import add_accept_rate
 
@@ -44,10 +44,10 @@ def register(commands: Commands) -> None:
 
 def freeze(args: argparse.Namespace) -> int:
     """Write the extractor and the classes as one ONNX graph, which needs no edge-cl to run."""
-    try:
+    from ..export.extras import needing
+
+    with needing("export"):
         from ..export.freezing import frozen
-    except ImportError as error:
-        raise Unsupported(f"freeze needs the [export] extra ({error})") from error
 
     with open_learner(args, read_only=True) as learner:
         if args.check and not learner.extractor.takes_images:

@@ -42,7 +42,11 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
         "--max-classes", metavar="N", type=int, help=f"room to keep (default {DEFAULT_MAX_CLASSES})"
     )
     new.add_argument("--method", choices=METHODS, help="the kind of flow (default residual)")
-    new.add_argument(
+    add_region(new)
+
+
+def add_region(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument(
         "--region",
         nargs=4,
         type=float,

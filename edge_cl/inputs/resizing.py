@@ -39,13 +39,16 @@ class Resizer:
         width, height = (whole_number(side, "a side", 1, MAX_SIDE) for side in sides)
         return cls(width, height, method)
 
+    @property
+    def size(self) -> Size:
+        return self.width, self.height
+
     def __call__(self, image: Image.Image, region: Region) -> Array:
         box = box_of(image.size, region)
         if grid := self.grid(box):
             return self._averaged(image.resize(grid, Image.Resampling.NEAREST, box))
         # reducing_gap averages whole blocks first, which is far cheaper than a wide filter.
-        size = self.width, self.height
-        return _rgb(image.resize(size, FILTERS[self.method], box, reducing_gap=1.0))
+        return _rgb(image.resize(self.size, FILTERS[self.method], box, reducing_gap=1.0))
 
     def of_array(
         self, array: Array, region: Region, as_image: Callable[[Array], Image.Image]

@@ -83,6 +83,14 @@ def writing(path: Path, *, make_folder: bool = False, wait: bool = True) -> Iter
         raise _cannot_write(path, error.errno or errno.EIO) from error
 
 
+def write_new(path: Path, data: bytes) -> None:
+    """Another file there may be the only copy of something, so it is never replaced."""
+    with writing(real_path(path)) as folder:
+        if path.exists() and path.read_bytes() != data:
+            raise StorageError(f"{str(path)!r} already exists with other contents")
+        folder.write(real_path(path), data)
+
+
 def remove_leftovers(path: Path) -> None:
     """Unless a writer is at work, or the folder is read-only."""
     with suppress(StorageError), writing(path, wait=False):

@@ -1,0 +1,1 @@
+"""Other people's networks, brought to the one form that the runtime takes."""

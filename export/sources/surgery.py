@@ -1,0 +1,128 @@
+"""Cutting a network at its features, and putting its preprocessing in front."""
+
+import math
+
+import numpy as np
+import onnx
+from onnx import TensorProto, compose, helper, numpy_helper, version_converter
+
+from ...errors import BadExtractor
+from ...extractors.network import RESAMPLE_KEY
+from ..graph import CHANNELS_FIRST, FEATURES, IR_VERSION, OLDEST_OPSET, Algebra
+from ..layers import PIXELS
+from ..preprocessing import LUMA, Preprocessing
+from .features import image_nodes, inputs_of, integer_coding, pooled_axes
+from .survey import Survey
+
+INSIDE = "network/"
+
+
+def as_extractor(
+    survey: Survey, layer: str, preprocessing: Preprocessing, *, repeated: bool = False
+) -> onnx.ModelProto:
+    """A fixed batch size is edited down to one, unless the image is to be `repeated` to fill it."""
+    model = onnx.ModelProto()
+    model.CopyFrom(survey.model)
+    if survey.batch > 1 and not repeated:
+        _shrink_batch(model, survey)
+    coding = integer_coding(model, layer)
+    _keep_only(model.graph, [layer, *coding])
+    inside = compose.add_prefix_graph(model.graph, INSIDE, rename_inputs=True, inplace=True)
+
+    front = Algebra("input/")
+    x = _prepared(front, survey, preprocessing)
+    if repeated:
+        x = front.node("Tile", x, front.whole(survey.batch, 1, 1, 1))
+    front.rename(x, INSIDE + survey.input.name)
+
+    back, x = Algebra("output/"), INSIDE + layer
+    if coding:
+        x = back.node("DequantizeLinear", x, *(INSIDE + name for name in coding))
+    x, shape = back.node("Cast", x, to=TensorProto.FLOAT), survey.shapes[layer]
+    if axes := pooled_axes(survey, layer):
+        places = math.prod(shape[axis] for axis in axes)
+        x = back.op("Div", back.node("ReduceSum", x, back.whole(*axes), keepdims=0), places)
+    if survey.batch > 1:
+        x = back.node("Slice", x, back.whole(0), back.whole(1))
+    back.rename(back.node("Flatten", x), FEATURES)
+
+    dim = math.prod(size for axis, size in enumerate(shape) if axis and axis not in axes)
+    sides = preprocessing.resizer.height, preprocessing.resizer.width
+    graph = helper.make_graph(
+        [],
+        "extractor",
+        [helper.make_tensor_value_info(PIXELS, TensorProto.UINT8, [1, *sides, 3])],
+        [helper.make_tensor_value_info(FEATURES, TensorProto.FLOAT, [1, dim])],
+        inside.initializer,
+    )
+    front.append_to(graph)
+    graph.node.extend(inside.node)
+    back.append_to(graph)
+    result = helper.make_model(
+        graph,
+        opset_imports=model.opset_import,
+        functions=model.functions,
+        ir_version=max(model.ir_version, IR_VERSION),
+        doc_string=model.doc_string,
+    )
+    result.metadata_props.add(key=RESAMPLE_KEY, value=preprocessing.resample)
+    return result
+
+
+def upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
+    """To an opset in which `Algebra` can write."""
+    if all(o.version >= OLDEST_OPSET for o in model.opset_import if o.domain in ("", "ai.onnx")):
+        return model
+    try:
+        return version_converter.convert_version(model, OLDEST_OPSET)
+    except (RuntimeError, version_converter.ConvertError) as error:
+        raise BadExtractor(
+            f"export the network at opset {OLDEST_OPSET} or later: {error}"
+        ) from error
+
+
+def _prepared(g: Algebra, survey: Survey, preprocessing: Preprocessing) -> str:
+    kind, grey = survey.input.type.tensor_type.elem_type, survey.layout.channels == 1
+    x = g.node("Identity", PIXELS)
+    if grey:
+        x = g.total(g.op("Mul", g.node("Cast", x, to=TensorProto.FLOAT), LUMA))
+        x = g.node("Round", x) if kind == TensorProto.UINT8 else x
+    elif preprocessing.color_order == "bgr":
+        x = g.node("Gather", x, g.whole(2, 1, 0), axis=3)
+    if not survey.layout.channels_last:
+        x = g.node("Transpose", x, perm=CHANNELS_FIRST)
+    if kind != TensorProto.UINT8:
+        along = (-1,) if survey.layout.channels_last else (-1, 1, 1)
+        mean, std = (255 * np.reshape(v, along) for v in (preprocessing.mean, preprocessing.std))
+        x = g.op("Mul", g.op("Sub", g.node("Cast", x, to=TensorProto.FLOAT), mean), 1 / std)
+    return g.node("Cast", x, to=kind)
+
+
+def _shrink_batch(model: onnx.ModelProto, survey: Survey) -> None:
+    """Exporters write a fixed batch size into every reshaping."""
+    graph = model.graph
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    constants |= {n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"}
+    for node in image_nodes(model, survey.input.name):
+        if node.op_type == "Reshape" and (stored := constants.get(node.input[1])) and stored.dims:
+            shape = numpy_helper.to_array(stored).copy()
+            if shape[0] > 0 and shape[0] % survey.batch == 0:
+                shape[0] //= survey.batch
+                node.input[1] = f"{node.output[0]} for one image"
+                graph.initializer.append(numpy_helper.from_array(shape, node.input[1]))
+
+
+def _keep_only(graph: onnx.GraphProto, outputs: list[str]) -> None:
+    """What they are made from. Comments go too: PyTorch's hold the paths of the user's code."""
+    needed, nodes = set(outputs), []
+    for node in reversed(graph.node):
+        if needed.intersection(node.output):
+            needed.update(filter(None, inputs_of(node)))
+            nodes.append(node)
+    weights = [tensor for tensor in graph.initializer if tensor.name in needed]
+    for part in (*nodes, *weights):
+        part.ClearField("doc_string")
+        part.ClearField("metadata_props")
+    del graph.node[:], graph.initializer[:], graph.output[:], graph.value_info[:]
+    graph.node.extend(reversed(nodes))
+    graph.initializer.extend(weights)
