@@ -8,7 +8,6 @@ from helpers import DIM, pictures, taught, tiny_onnx
 
 from edge_cl import BadArgument, BadExtractor, BadImage, Extractor, ExtractorMismatch, Learner
 from edge_cl.export import default_extractor
-from edge_cl.extractors.extractor import LONG_STREAM
 from edge_cl.extractors.identity import onnx_identity
 from edge_cl.extractors.seal import file_identity, sealed
 
@@ -141,8 +140,8 @@ def test_weights_in_another_file_are_refused(tmp_path):
         Extractor.load(tmp_path / "x.onnx")
 
 
-def test_a_long_stream_gives_the_same_features_on_any_number_of_threads(tiny):
-    frames = pictures(0, 3 * LONG_STREAM)
+def test_a_stream_gives_the_same_features_on_any_number_of_threads(tiny):
+    frames = pictures(0, 50)
     np.testing.assert_array_equal(*(tiny.with_threads(n).embed(frames) for n in (1, 3)))
 
 

@@ -23,7 +23,6 @@ from .network import Network
 from .seal import file_identity
 
 MAX_DIM = 16_384
-LONG_STREAM = 48
 DEFAULT_FRAMING = Framing()
 
 T = TypeVar("T")
@@ -121,7 +120,7 @@ class Extractor:
         if self._network is None:
             vector = to_vector(image, self.dim)
             return Embedded(vector, vector)
-        return self._embedded(to_pixels(image, self._network.resizer, framing), self._network)
+        return self._embedded(to_pixels(image, self._network.resizer, framing))
 
     def stream(
         self, images: Iterable[Any], framing: Framing = DEFAULT_FRAMING
@@ -143,22 +142,21 @@ class Extractor:
             return
         from concurrent.futures import Future, ThreadPoolExecutor
 
-        # A function runs in the caller's thread: some devices answer only the one that opened them.
-        run: Callable[[Array], Array] | None = network if isinstance(network, Network) else None
         read = partial(to_pixels, resizer=network.resizer, framing=framing)
 
         def embedded(pixels: Array | BadImage) -> Embedded | Array | BadImage:
-            return self._embedded(pixels, run) if run and isinstance(pixels, np.ndarray) else pixels
+            # A function waits for the caller's thread: some devices answer no other.
+            if isinstance(network, Network) and isinstance(pixels, np.ndarray):
+                return self._embedded(pixels)
+            return pixels
 
         def finished() -> Embedded | BadImage:
             done = pending.popleft().result()
-            return self._embedded(done, network) if isinstance(done, np.ndarray) else done
+            return self._embedded(done) if isinstance(done, np.ndarray) else done
 
         pending: deque[Future[Embedded | Array | BadImage]] = deque()
         with ThreadPoolExecutor(self.threads) as pool:
-            for count, image in enumerate(images):
-                if count == LONG_STREAM and isinstance(network, Network):
-                    run = network.for_workers()
+            for image in images:
                 if isinstance(image, str | os.PathLike | bytes):
                     pending.append(pool.submit(lambda file: embedded(_tried(read, file)), image))
                 else:  # Read it now: a camera may fill the same buffer for its next frame.
@@ -168,8 +166,9 @@ class Extractor:
             while pending:
                 yield finished()
 
-    def _embedded(self, pixels: Array, run: Callable[[Array], Array]) -> Embedded:
-        features = run(pixels)
+    def _embedded(self, pixels: Array) -> Embedded:
+        assert self._network is not None
+        features = self._network(pixels)
         if not np.isfinite(features).all():
             raise BadExtractor(f"{self} gave NaN or infinite features")
         return Embedded(pixels, features)

@@ -1,8 +1,6 @@
 """An ONNX file run by onnxruntime."""
 
 import os
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +9,6 @@ from ..errors import BadExtractor
 from ..inputs.resizing import FILTERS, Resizer
 
 RESAMPLE_KEY = "edge_cl.resample"
-SMALL_FILE_BYTES = 2 * 2**20
 
 
 class Network:
@@ -20,10 +17,6 @@ class Network:
     def __init__(self, path: Path, threads: int) -> None:
         self._path = path
         self._session = start_session(path, threads)
-        # Several images at once run faster with a core each, which takes a second session.
-        # Only a small network gains enough from that to be worth holding twice.
-        small = threads > 1 and path.stat().st_size <= SMALL_FILE_BYTES
-        self._copy = path.read_bytes() if small else None
         inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
         metadata = self._session.get_modelmeta().custom_metadata_map
         resample = metadata.get(RESAMPLE_KEY, "bilinear")
@@ -42,15 +35,8 @@ class Network:
         self._input = inputs[0].name
 
     def __call__(self, pixels: Array) -> Array:
-        return self._run(self._session, pixels)
-
-    def for_workers(self) -> Callable[[Array], Array]:
-        """What many threads may call at once, over a long stream of images."""
-        return partial(self._run, start_session(self._copy)) if self._copy else self
-
-    def _run(self, session: Any, pixels: Array) -> Array:
         try:
-            features: Array = session.run(None, {self._input: pixels[None]})[0][0]
+            features: Array = self._session.run(None, {self._input: pixels[None]})[0][0]
         except Exception as error:  # onnxruntime's errors share no base class.
             raise BadExtractor(f"{str(self._path)!r} failed to run: {error}") from error
         return features

@@ -46,7 +46,7 @@ class Material:
             groups = self.origin * min(FOLDS, self.images) // self.images
         else:
             groups = np.where(self.varied, np.arange(len(self.sample)) % FOLDS, -1)
-        for group in np.unique(groups[groups >= 0]):
+        for group in sorted(set(groups.tolist()) - {-1}):  # np.unique imports a megabyte of code
             yield Fold(groups == group, self._moments(groups != group))
 
     def _moments(self, used: Array) -> Moments:

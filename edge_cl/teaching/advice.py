@@ -21,7 +21,7 @@ def about_images(images: int, sample: Array, shifts: Array | None = None) -> lis
         altered = 0.0 if shifts is None else float(np.square(shifts).sum()) / max(len(shifts), 1)
         limit = max(DUPLICATE_DISTANCE, DUPLICATE_SHARE * altered)
         distances = 2 - 2 * sample @ sample.T
-        if np.median(distances[np.triu_indices(len(sample), 1)]) < limit:
+        if np.mean(distances[np.triu_indices(len(sample), 1)] < limit) > 0.5:
             warnings.append("the images are near-duplicates; vary the pose, distance and light")
     return warnings
 

@@ -108,8 +108,10 @@ class Shared:
         if not freedom:
             return self
         total = self.freedom + freedom
-        old = tiers.load(self.factor) * math.sqrt(self.freedom / total)
-        rows = principal_rows(np.vstack([old, moments.rows / math.sqrt(total)]), plan.shared_rank)
+        # This is a lesson's peak in RAM, so nothing is held beside the stack.
+        kept = math.sqrt(self.freedom / total)
+        rows = np.vstack([tiers.load(self.factor) * kept, moments.rows / math.sqrt(total)])
+        rows = principal_rows(rows, plan.shared_rank)
         return replace(
             self,
             factor=tiers.store(rows, plan.shared_rank, max(MOVING_BITS, plan.shared_bits)),
