@@ -12,15 +12,14 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_cl import Learner
 from edge_cl.export.presets import cache_folder
-from edge_cl.flows.features import prepare
 
 from .data import (
     DataSet,
     Task,
     argument_parser,
     extracted_features,
+    nearest,
     new_learner,
     print_table,
     resnet_features,
@@ -56,15 +55,6 @@ class Result:
     spread: float  # the standard deviation of `final` over the orders
     average: float  # over the stages
     forgetting: float  # a class's best earlier stage less its last, on average
-
-
-def nearest(learner: Learner, x: np.ndarray) -> np.ndarray:
-    head = learner.predictor().head
-    if head.model.method == "residual":
-        return np.array([int(answer.nearest) for answer in learner.predict_many(x)])
-    # The coupling methods run every flow, so a batch gives the same answers in far less time.
-    batches = np.array_split(prepare(x, head.model.root), len(x) // 32)
-    return np.concatenate([head.all_scores(batch).argmin(axis=1) for batch in batches])
 
 
 def ours(task: Task, stages: tuple[int, ...], steps: int | None = None, **settings: str) -> Run:

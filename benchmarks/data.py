@@ -14,6 +14,7 @@ from edge_cl import Extractor, Learner, Prediction
 from edge_cl.arrays import Array
 from edge_cl.export import default_extractor
 from edge_cl.export.presets import cache_folder
+from edge_cl.flows.features import prepare
 
 Shots = int | Callable[[int], int] | None  # images a class: a number, one for each class, or all
 
@@ -106,6 +107,15 @@ def teach(learner: Learner, lessons: Sequence, start: int = 0, steps: int | None
 
 def are_right(answers: list[Prediction], y: Array) -> Array:
     return np.array([int(answer.nearest) for answer in answers]) == y
+
+
+def nearest(learner: Learner, x: Array) -> Array:
+    head = learner.predictor().head
+    if head.model.method == "residual":
+        return np.array([int(answer.nearest) for answer in learner.predict_many(x)])
+    # The coupling methods run every flow, so a batch gives the same answers in far less time.
+    batches = np.array_split(prepare(x, head.model.root), len(x) // 32)
+    return np.concatenate([head.all_scores(batch).argmin(axis=1) for batch in batches])
 
 
 def accuracy(learner: Learner, task: Task, among: Sequence[int] | None = None) -> float:

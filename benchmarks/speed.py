@@ -157,14 +157,18 @@ def scaling(setup: Setup) -> Iterator[tuple[str, str]]:
 
 MEMORY_SCRIPT = """
 import sys
+from pathlib import Path
 from edge_cl import Learner
 from edge_cl.memory.probe import noise, resident_bytes
 learner, count = Learner.open(sys.argv[1]), int(sys.argv[3])
 if sys.argv[2] == "learn":
     learner.learn_class(noise(learner.extractor, count), "0", if_exists="replace")
+elif sys.argv[2] == "fill":
+    learner = Learner.create(sys.argv[1] + ".new", learner.extractor)
+    for folder in sys.argv[4:]:
+        learner.learn_class(sorted(Path(folder).iterdir())[:count])
 else:
     from itertools import cycle, islice
-    from pathlib import Path
     for file in islice(cycle(sorted(Path(sys.argv[2]).glob("*/*0.png"))), count):
         learner.predict(file)
 print(resident_bytes("VmHWM"))
@@ -204,6 +208,9 @@ def memory(setup: Setup) -> Iterator[tuple[str, str]]:
             f"Peak RSS, {counts[0]}; {counts[1]:,} {name}",
             "; ".join(f"{p:.0f} MB" for p in peaks),
         )
+    classes = sorted(setup.data.glob("cifar100/train/*"))
+    peak = int(run("-c", MEMORY_SCRIPT, setup.model, "fill", 200, *classes)) / 1e6
+    yield "Peak RSS, filling a model with 100 classes of 200 images", f"{peak:.0f} MB"
 
 
 def main(data: Path, only: list[str]) -> None:

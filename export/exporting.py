@@ -85,15 +85,12 @@ def export_extractor(
     source = open_source(source, stated)
     resizer = source.preprocessing.resizer
     chosen = sample_images() if images is None else _spread(images)
-    pixels = [
-        to_pixels(image, resizer, Framing())
-        for image in chosen[: None if width else CHECKED_IMAGES]
-    ]
-    model, layer, error = _converted(source, layer or source.layer, pixels[:CHECKED_IMAGES])
+    pixels = [to_pixels(image, resizer, Framing()) for image in chosen[:CHECKED_IMAGES]]
+    model, layer, error = _converted(source, layer or source.layer, pixels)
     kept = None
     if width is not None:
         with loaded(model) as extractor:
-            kept = narrow(model, extractor.embed(pixels), width, narrow_by)
+            kept = narrow(model, extractor.embed(chosen), width, narrow_by)
     export = written(sealed(model.SerializeToString()), Path(output))
     return replace(
         export, error=error, layer=layer, preprocessing=source.preprocessing, variance_kept=kept

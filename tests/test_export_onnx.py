@@ -169,10 +169,13 @@ def test_quantized_classifiers(form, network, output, tmp_path):
     "body",
     [
         lambda g, x: g.op("Softmax", pooled(g, x)),
+        lambda g, x: g.op(
+            "GlobalAveragePool", g.op("Conv", maps(g, x), SCORING.T[..., None, None])
+        ),
         lambda g, x: [classifier(g, x), classifier(g, x)],
         lambda g, x: g.op("Reshape", maps(g, x), g.whole(-1, 24, 96)),
     ],
-    ids=["pooled scores", "two heads", "tokens"],
+    ids=["pooled chances", "pooled scores", "two heads", "tokens"],
 )
 def test_in_doubt_it_lists_layers_that_work(body, network, output, run):
     options = [network(body), "--mean", *MEAN, "--std", *STD]

@@ -31,12 +31,6 @@ def base(tmp_path_factory):
     return train_extractor(CLASSES, tmp_path_factory.mktemp("base") / "base.onnx", **TINY)
 
 
-def torch_features(network, pixels):
-    with torch.no_grad():
-        x = network.normalised(torch.tensor(pixels).permute(0, 3, 1, 2) / 255)
-        return network.module.eval()(x).numpy()
-
-
 def nearest_mean_accuracy(embed):
     means = np.stack([embed(images).mean(axis=0) for images in CLASSES.values()])
     errors = np.stack([embed(stripes(kind, 25, seed=1)) for kind in range(4)])[:, :, None] - means
@@ -67,9 +61,9 @@ def test_it_learns_and_its_onnx_matches_torch(architecture, base, tmp_path):
         nearest_mean_accuracy(embed)
         > 0.9
         > 0.7
-        > nearest_mean_accuracy(lambda images: torch_features(untrained, images))
+        > nearest_mean_accuracy(lambda images: untrained.features(torch.tensor(images)))
     )
-    theirs = torch_features(networks.trained(done.checkpoint), CLASSES["0"])
+    theirs = networks.trained(done.checkpoint).features(torch.tensor(CLASSES["0"]))
     np.testing.assert_allclose(embed(CLASSES["0"]), theirs, atol=1e-4 * theirs.max())
 
 
@@ -104,16 +98,21 @@ def test_barlow_twins_wants_agreement_without_redundancy():
     assert barlow_twins(copies, copies) == pytest.approx(7 * 5e-3, rel=0.01)
 
 
-def test_adapting_learns_and_with_distillation_keeps_more(base, tmp_path, path, monkeypatch):
-    monkeypatch.setattr("edge_cl.export.training.cassle.NETWORK_RATE", 1e-3)
+def test_adapting_learns_and_with_distillation_keeps_more(base, tmp_path, path):
     field, old = np.concatenate([pictures(kind, 2) for kind in range(32)]), CLASSES["0"]
     before, moved = Extractor.load(base.export.path).embed(old), {}
     for distillation in (0, 1):
         output = tmp_path / f"{distillation}.onnx"
-        done = adapt_extractor(base.checkpoint, field, output, epochs=15, distillation=distillation)
+        done = adapt_extractor(
+            base.checkpoint, field, output, epochs=15, distillation=distillation, learning_rate=1e-3
+        )
         assert np.mean(done.losses[-3:]) < 0.8 * done.losses[0]
         moved[distillation] = np.linalg.norm(Extractor.load(output).embed(old) - before)
     assert 0 < moved[1] < 0.8 * moved[0]
+    with pytest.raises(Conflict, match="differs in: distillation"):
+        adapt_extractor(
+            base.checkpoint, field, output, epochs=15, distillation=2, learning_rate=1e-3
+        )
     Learner.create(path, base.export.path)
     with pytest.raises(ExtractorMismatch):
         Learner.open(path, output)

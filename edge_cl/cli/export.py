@@ -94,7 +94,9 @@ def report(args: argparse.Namespace, done: "Export", *more_lines: str, **more: A
         f"latency     {done.latency_ms:.2f} ms on one core of this machine",
     ]
     if done.preprocessing:
-        lines += [f"input       {done.preprocessing}", f"layer       {done.layer!r}"]
+        lines.append(f"input       {done.preprocessing}")
+    if done.layer:
+        lines.append(f"layer       {done.layer!r}")
     if done.error is not None:
         lines.append(f"agreement   features within {done.error:.4%} of the source's")
     elif not more_lines:

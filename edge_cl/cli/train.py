@@ -28,7 +28,8 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--distillation", metavar="W", type=float, help="how firmly to keep what SOURCE knows (1)"
     )
-    _add_run(parser, "5")
+    parser.add_argument("--learning-rate", metavar="R", type=float, help="default: 0.00015")
+    _add_run(parser, "3")
 
 
 def _add_run(parser: argparse.ArgumentParser, epochs: str) -> None:
@@ -70,11 +71,12 @@ def adapt(args: argparse.Namespace) -> int:
     with needing("torch"):
         from ..export.training import adapt_extractor
 
-    return _run(args, partial(adapt_extractor, args.source, images_at(args.folder)), "distillation")
+    job = partial(adapt_extractor, args.source, images_at(args.folder))
+    return _run(args, job, "distillation", "learning_rate")
 
 
-def _run(args: argparse.Namespace, job: Callable[..., "Trained"], own_option: str) -> int:
-    names = ("size", "epochs", "seed", "bfloat16", "region", own_option)
+def _run(args: argparse.Namespace, job: Callable[..., "Trained"], *own_options: str) -> int:
+    names = ("size", "epochs", "seed", "bfloat16", "region", *own_options)
     options = {name: vars(args)[name] for name in names if vars(args)[name] is not None}
     with new_bar(desc="training", unit="step") as bar:
 

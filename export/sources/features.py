@@ -40,8 +40,7 @@ def find_features(survey: Survey, layer: str | None) -> str:
             found[origin.get(first, first)] = first
             scores.update(node.output)
     for name in outputs:
-        # Some classifiers pool their scores, and then look like a backbone.
-        if name in tail and name not in scores and _width(survey, name) not in IMAGENET_CLASSES:
+        if name in tail and name not in scores and not _pools_scores(survey, nodes, name):
             found[origin.get(name, name)] = name
     if len(found) != 1:
         raise BadExtractor(f"it is not clear where the features are. {_listing(survey)}")
@@ -111,6 +110,14 @@ def _tail(survey: Survey, nodes: list[onnx.NodeProto]) -> set[str]:
             before_a_map.update(filter(None, inputs_of(node)))
         vectors.update(name for name, shape in shapes.items() if _is_vector(shape, survey.batch))
     return vectors - before_a_map
+
+
+def _pools_scores(survey: Survey, nodes: list[onnx.NodeProto], output: str) -> bool:
+    """SqueezeNet does, and then looks like a backbone but for its width."""
+    width = _width(survey, output)
+    kernels = [survey.shapes[node.input[1]] for node in nodes if node.op_type == "Conv"]
+    squeezed = bool(kernels) and kernels[-1][0] == width and kernels[-1][1] > 4 * width
+    return squeezed or width in IMAGENET_CLASSES
 
 
 def _reads_a_map(survey: Survey, node: onnx.NodeProto) -> bool:

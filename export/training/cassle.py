@@ -17,20 +17,20 @@ from .networks import Network
 
 HIDDEN, PROJECTED = 1024, 256
 REDUNDANCY = 5e-3
-NETWORK_RATE, HEAD_RATE = 5e-5, 1e-3
+HEAD_RATE = 2e-4
 
 
 class Cassle(Objective):
     batch_size = 32
 
-    def __init__(self, network: Network, distillation: float) -> None:
+    def __init__(self, network: Network, distillation: float, learning_rate: float) -> None:
         super().__init__(network)
         dim = network.dim
         self.projector, self.predictor = _perceptron(dim, PROJECTED), _perceptron(dim, dim)
         for parameter in self.predictor[-1].parameters():  # It predicts a change, at first none.
             nn.init.zeros_(parameter)
         self.previous = copy.deepcopy(network.module).requires_grad_(False)
-        self.distillation = distillation
+        self.distillation, self.learning_rate = distillation, learning_rate
 
     def forward(self, x: Tensor) -> Tensor:
         views = self.network.normalised(distorted(x.repeat(2, 1, 1, 1)))
@@ -42,8 +42,9 @@ class Cassle(Objective):
             loss = loss + self.distillation * barlow_twins(predicted, before)
         return loss
 
-    def start(self) -> str:
-        return f"{digest(self.previous.state_dict().values())} at {self.distillation:g}"
+    def settings(self) -> dict[str, object]:
+        weights = digest(self.previous.state_dict().values())
+        return {"source": weights, "distillation": self.distillation, "rate": self.learning_rate}
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -55,7 +56,7 @@ class Cassle(Objective):
     def optimizer(self) -> torch.optim.Optimizer:
         heads = [*self.projector.parameters(), *self.predictor.parameters()]
         optimizer = torch.optim.Adam(heads, HEAD_RATE, foreach=True)
-        optimizer.add_param_group({"params": self.module.parameters(), "lr": NETWORK_RATE})
+        optimizer.add_param_group({"params": self.module.parameters(), "lr": self.learning_rate})
         return optimizer
 
 

@@ -18,7 +18,7 @@ class Description(TypedDict):
     architecture: str
     preprocessing: dict[str, Any]
     objective: str
-    start: str  # what it started from, if more than the seed
+    settings: dict[str, object]  # the objective's own
     images: str  # a digest
     epochs: int
     seed: int

@@ -10,6 +10,7 @@ import torch
 from ...errors import BadArgument, BadImage, StorageError
 from ...inputs.folders import subfolders
 from ...inputs.images import Framing, Images, clean_region, each_image
+from ...inputs.numbers import share
 from ...inputs.resizing import Size
 from ..exporting import Export
 from .cassle import Cassle
@@ -60,8 +61,9 @@ def adapt_extractor(
     output: PathLike,
     *,
     size: int | Size | None = None,
-    epochs: int = 5,
+    epochs: int = 3,
     distillation: float = 1.0,
+    learning_rate: float = 1.5e-4,
     region: Sequence[float] | None = None,
     seed: int = 0,
     bfloat16: bool = False,
@@ -76,11 +78,11 @@ def adapt_extractor(
         raise BadArgument(f"distillation is a number from 0 to 100, not {distillation!r}")
     with seeded(seed):
         network = trained(source if isinstance(source, str) else Path(source), size)
-        objective = Cassle(network, distillation)
+        objective = Cassle(network, distillation, share(learning_rate, "the learning rate"))
     pixels, _ = decoded([each_image(images)], network.preprocessing, Framing(clean_region(region)))
     if len(pixels) < FEWEST_TO_ADAPT:
         raise BadImage(f"adapting takes at least {FEWEST_TO_ADAPT} images, not {len(pixels)}")
-    losses = fit(objective, run, (pixels,), objective.start())
+    losses = fit(objective, run, (pixels,))
     return Trained(exported(network, Path(output), pixels), run.checkpoint, losses)
 
 

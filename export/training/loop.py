@@ -17,7 +17,7 @@ from . import checkpoint
 from .checkpoint import Checkpoint, Description
 from .networks import Network
 
-WARM_UP = 0.03  # of all steps
+WARM_UP, LEAST_WARM_UP_STEPS = 0.03, 20
 
 
 class Step(NamedTuple):
@@ -58,25 +58,29 @@ class Objective(nn.Module):
     def optimizer(self) -> torch.optim.Optimizer:
         raise NotImplementedError
 
+    def settings(self) -> dict[str, object]:
+        """What else a checkpoint must agree in."""
+        return {}
+
     def after_step(self) -> None:
         pass
 
 
-def fit(objective: Objective, run: Run, data: tuple[Tensor, ...], start: str = "") -> list[float]:
+def fit(objective: Objective, run: Run, data: tuple[Tensor, ...]) -> list[float]:
     """Train in place, and give each epoch's loss. `data` is uint8 pixels, then any labels."""
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    objective.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    optimizer = objective.optimizer()
-    peaks = [group["lr"] for group in optimizer.param_groups]
     description = Description(
         architecture=objective.network.architecture,
         preprocessing=asdict(objective.network.preprocessing),
         objective=type(objective).__name__,
-        start=start,
+        settings=objective.settings(),
         images=digest(data),
         epochs=run.epochs,
         seed=run.seed,
     )
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    objective.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    optimizer = objective.optimizer()
+    peaks = [group["lr"] for group in optimizer.param_groups]
 
     def save() -> None:
         state = Checkpoint(
@@ -101,7 +105,7 @@ def fit(objective: Objective, run: Run, data: tuple[Tensor, ...], start: str = "
             order = torch.randperm(len(data[0])).tensor_split(batches)
             for step, rows in enumerate(order, epoch * batches):
                 for group, peak in zip(optimizer.param_groups, peaks, strict=True):
-                    group["lr"] = peak * _pace((step + 0.5) / total)
+                    group["lr"] = peak * _pace(step + 0.5, total)
                 pixels, *labels = (part[rows].to(device) for part in data)
                 with torch.autocast(device.type, torch.bfloat16, run.bfloat16):
                     loss = objective(pixels.permute(0, 3, 1, 2) / 255, *labels)
@@ -137,16 +141,19 @@ def digest(tensors: Iterable[Tensor]) -> str:
     return hashed.hexdigest()[:32]
 
 
-def _pace(done: float) -> float:
-    return min(done / WARM_UP, 1.0) * (1 + math.cos(math.pi * done)) / 2
+def _pace(step: float, total: int) -> float:
+    warmth = min(step / max(WARM_UP * total, LEAST_WARM_UP_STEPS), 1.0)
+    return warmth * (1 + math.cos(math.pi * step / total)) / 2
 
 
 def _resume(
     path: Path, description: Description, objective: Objective, optimizer: torch.optim.Optimizer
 ) -> list[float]:
     saved = checkpoint.load(path)
-    before = dict(saved["description"])
-    if others := [name for name, value in description.items() if before[name] != value]:
+    before, now = (
+        {**d, **d["settings"], "settings": None} for d in (saved["description"], description)
+    )
+    if others := [name for name, value in now.items() if before.get(name) != value]:
         raise Conflict(
             f"{str(path)!r} is the checkpoint of another run (it differs in: {', '.join(others)}); "
             "choose another output name, or delete it to start afresh"

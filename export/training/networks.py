@@ -4,13 +4,17 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import onnx
 import torch
 from torch import Tensor, nn
 
+from ...arrays import Array
 from ...errors import BadArgument, BadExtractor
 from ...inputs.resizing import Size
 from ..activity import expected_activity
-from ..exporting import Export, export_extractor, is_file_name, written
+from ..checking import largest_error, loaded, within_tolerance
+from ..exporting import CHECKED_IMAGES, Export, export_extractor, is_file_name, written
+from ..graph import float_model
 from ..integer import integer_model
 from ..preprocessing import Preprocessing
 from ..presets import DEFAULT_PRESET, PRESETS, REPOSITORY, preset_backbone, serialized
@@ -33,8 +37,12 @@ class Network:
     @property
     def dim(self) -> int:
         width, height = self.preprocessing.resizer.size
-        with torch.no_grad():
-            return int(self.module.eval()(torch.zeros(1, 3, height, width)).shape[1])
+        return int(self.features(torch.zeros(1, height, width, 3)).shape[1])
+
+    @torch.no_grad()
+    def features(self, pixels: Tensor) -> Array:  # [n, height, width, 3] from 0 to 255
+        found: Array = self.module.eval()(self.normalised(pixels.permute(0, 3, 1, 2) / 255)).numpy()
+        return found
 
     def normalised(self, x: Tensor) -> Tensor:  # [n, 3, height, width] from 0 to 1
         both = self.preprocessing.mean, self.preprocessing.std
@@ -80,15 +88,21 @@ def trained(source: str | Path, size: int | Size | None = None) -> Network:
 
 def exported(network: Network, output: Path, images: Tensor) -> Export:
     """An integer preset stays one, so that adapting it costs the board nothing."""
-    name, module = network.architecture, network.module
+    name, module, preprocessing = network.architecture, network.module, network.preprocessing
     if name not in PRESETS or not PRESETS[name].integer:
-        return export_extractor(
-            module, output, images=images.numpy(), **asdict(network.preprocessing)
-        )
+        return export_extractor(module, output, images=images.numpy(), **asdict(preprocessing))
     weights = {k: v.numpy() for k, v in module.get_submodule("network").state_dict().items()}
-    backbone = preset_backbone(name, weights)
+    backbone, pixels = preset_backbone(name, weights), images[:CHECKED_IMAGES]
+    expected = network.features(pixels)
+
+    def error_of(model: onnx.ModelProto) -> float:
+        with loaded(model) as extractor:  # The pooled features come first.
+            return largest_error(extractor.embed(pixels.numpy())[:, : expected.shape[1]], expected)
+
+    within_tolerance(error_of(float_model(backbone)))
     model = integer_model(backbone, expected_activity(backbone))
-    return replace(written(serialized(model, name), output), preprocessing=network.preprocessing)
+    export = written(serialized(model, name), output)
+    return replace(export, error=error_of(model), preprocessing=preprocessing)
 
 
 def _published(name: str, size: int | Size | None, pretrained: bool) -> Network:
