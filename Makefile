@@ -1,7 +1,7 @@
 # `make demo` and `make test` set up everything they need in $(VENV).
 PYTHON ?= python3
 VENV ?= .venv
-# EXTRAS=dev,torch adds the comparisons with PyTorch (several GB).
+# EXTRAS=dev,torch adds the tests that need PyTorch (several GB).
 EXTRAS ?= dev
 BIN := $(VENV)/bin
 
@@ -14,7 +14,8 @@ test: $(VENV)/installed-$(EXTRAS)
 	$(BIN)/python -m pytest $(PYTEST_FLAGS)
 
 # mypy cannot follow the folder mapping of pyproject.toml, so it reads an installed copy.
-lint: $(VENV)/installed-$(EXTRAS)
+# It needs PyTorch for the types in export/.
+lint: $(VENV)/installed-dev,torch
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build

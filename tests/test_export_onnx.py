@@ -240,6 +240,11 @@ def test_an_export_that_differs_from_its_source_is_not_written(network, output, 
     assert not output.exists()
 
 
+def test_numbers_as_they_are_pasted(network, output, run):
+    run("export", network(), "-o", output, "--mean", "[0.4,", "0.5,", "0.6]", "--std", ".2,.3,.4")
+    np.testing.assert_allclose(features(output), expected(), atol=1e-5)
+
+
 def test_the_source_is_never_overwritten(network):
     before = (file := network()).read_bytes()
     with pytest.raises(StorageError):

@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,8 +44,8 @@ def register(commands: Commands) -> None:
         "preprocessing", "The network gets (pixels / 255 - mean) / std. timm's know their own."
     )
     group.add_argument("--size", metavar="S", type=size, help="as 224, or 320x240")
-    group.add_argument("--mean", metavar="M", type=float, nargs="+", help="one number or three")
-    group.add_argument("--std", metavar="D", type=float, nargs="+", help="one number or three")
+    group.add_argument("--mean", metavar="M", type=numbers, nargs="+", help="one number or three")
+    group.add_argument("--std", metavar="D", type=numbers, nargs="+", help="one number or three")
     group.add_argument("--resample", choices=FILTERS, help="default: bilinear")
     group.add_argument("--color-order", choices=("rgb", "bgr"), help="the network's; default: rgb")
 
@@ -52,6 +53,11 @@ def register(commands: Commands) -> None:
 def size(text: str) -> int | tuple[int, ...]:
     sides = tuple(map(int, text.lower().replace("×", "x").split("x")))
     return sides[0] if len(sides) == 1 else sides
+
+
+def numbers(text: str) -> list[float]:
+    """As they are pasted from code: `[0.485, 0.456, 0.406]`."""
+    return list(map(float, text.strip("[]()").replace(",", " ").split()))
 
 
 def export(args: argparse.Namespace) -> int:
@@ -66,6 +72,7 @@ def export(args: argparse.Namespace) -> int:
         from ..export.exporting import export_extractor, list_layers, written
 
     stated = {name: vars(args)[name] for name in PREPROCESSING if vars(args)[name] is not None}
+    stated |= {name: list(chain(*stated[name])) for name in ("mean", "std") if name in stated}
     if args.list_layers:
         for line in list_layers(args.source, stated):
             show(args, {"layer": line}, line)
