@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -24,15 +25,17 @@ def sample_images() -> list[Array]:
     """Rendered parts, tinted so that a wrong channel order shows."""
     rng = np.random.default_rng(0)
     parts = (photograph(part, Pose.random(rng), Light.random(rng), rng) for part in PARTS)
-    return [(np.asarray(part) * rng.uniform(0.4, 1, 3)).astype(np.uint8) for part in parts][:6]
+    return [
+        (np.asarray(part) * rng.uniform(0.4, 1, 3)).astype(np.uint8) for part in islice(parts, 6)
+    ]
 
 
 @contextmanager
-def loaded(model: onnx.ModelProto) -> Iterator[Extractor]:
+def loaded(model: onnx.ModelProto, threads: int | None = None) -> Iterator[Extractor]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "extractor.onnx")
         path.write_bytes(sealed(model.SerializeToString()))
-        yield Extractor.load(path)
+        yield Extractor.load(path, threads=threads)
 
 
 def source_features(

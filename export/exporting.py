@@ -121,10 +121,10 @@ def is_file_name(name: str) -> bool:
 def written(data: bytes, path: Path) -> Export:
     """Measure an extractor, then write it."""
     model = onnx.load_from_string(data)
-    with loaded(model) as extractor:
+    with loaded(model, threads=1) as extractor:
         _, height, width, _ = model.graph.input[0].type.tensor_type.shape.dim
         size = width.dim_value, height.dim_value
-        latency_ms = _latency_ms(extractor.with_threads(1), np.zeros((*size[::-1], 3), np.uint8))
+        latency_ms = _latency_ms(extractor, np.zeros((*size[::-1], 3), np.uint8))
     operations = survey(model, size).operations()
     write_new(path, data)
     return Export(path, len(data), extractor.dim, extractor.identity, operations, latency_ms)

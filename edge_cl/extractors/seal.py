@@ -1,6 +1,6 @@
 """An identity written at the end of its ONNX file, with a checksum of all that comes before.
 
-Checking it takes a twentieth of the time of reading the graph, and no protobuf library. It is an
+Checking it is quicker than reading the graph, and needs no protobuf library. It is an
 ordinary metadata entry: a tool that edits the file breaks the seal, and the graph is read again.
 """
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ class Survey:
     layout: Layout
     shapes: dict[str, Shape]
 
-    @property
+    @cached_property
     def input(self) -> onnx.ValueInfoProto:
         return image_input(self.model)
 

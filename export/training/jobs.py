@@ -1,6 +1,5 @@
 """From a folder of images to a trained extractor's file."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from ...inputs.folders import subfolders
 from ...inputs.images import Framing, Images, clean_region, each_image
 from ...inputs.numbers import share
 from ...inputs.resizing import Size
+from ...learner import PathLike
 from ..exporting import Export
 from .cassle import Cassle
 from .images import decoded
@@ -19,7 +19,6 @@ from .loop import Progress, Run, fit, seeded
 from .networks import exported, trained, untrained
 from .supervised import Classifier, GlowClassifier
 
-PathLike = str | os.PathLike[str]
 FEWEST_TO_ADAPT = 32
 
 
