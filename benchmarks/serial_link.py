@@ -20,8 +20,8 @@ from edge_cl import Extractor, Learner
 from edge_cl.demo import PARTS, photographs
 from edge_cl.export import default_extractor
 from edge_cl.firmware_bridge import Client, Format, WireImage
-from tests.bridge_firmware import Firmware, build, described
-from tests.bridge_line import Line
+from tests.support.bridge_firmware import Firmware, build, described
+from tests.support.bridge_line import Line
 
 from .data import print_table
 

@@ -42,7 +42,7 @@ ODD_VALUES = [
 
 @pytest.fixture(params=METHODS)
 def sample(request):
-    return (Path(__file__).parent / f"formats/v{VERSION}-{request.param}.ecl").read_bytes()
+    return (Path(__file__).parents[1] / f"formats/v{VERSION}-{request.param}.ecl").read_bytes()
 
 
 def sealed(body):

@@ -10,8 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import DIM, accuracy, cluster, picture_folders, probes, taught
-from test_images import png_chunk
+from helpers import DIM, accuracy, cluster, picture_folders, png_chunk, probes, taught
 
 from edge_cl import BadArgument, BadImage, Learner
 from edge_cl.cli import main

@@ -1,5 +1,8 @@
 """Small data and extractors made on the spot."""
 
+import struct
+import zlib
+
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
@@ -48,6 +51,10 @@ def picture_folders(root, labels, count=6, seed=0):
         for number, pixels in enumerate(pictures(kind, count, seed)):
             Image.fromarray(pixels).save(root / label / f"{number}.png")
     return root
+
+
+def png_chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
 
 def cluster(kind, count, seed=0, dim=DIM, noise=0.15):

@@ -22,7 +22,7 @@ from edge_cl.firmware_bridge.sessions import Responder
 from edge_cl.model.file_format import encode
 
 ROUNDS = int(os.environ.get("EDGE_CL_FUZZ_ROUNDS", 5000))
-PAGE = (Path(__file__).parent.parent / "docs/protocol.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/protocol.md").read_text()
 
 
 class Peer:

@@ -15,7 +15,7 @@ from edge_cl.methods import METHODS
 from edge_cl.methods.residual.coding import Form, form_of
 from edge_cl.model.file_format import VERSION, decode, encode
 
-FOLDER = Path(__file__).parent / "formats"
+FOLDER = Path(__file__).parents[1] / "formats"
 SAMPLES = [FOLDER / f"v{n}-{method}.ecl" for n in range(1, VERSION + 1) for method in METHODS]
 
 

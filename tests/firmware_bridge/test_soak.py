@@ -140,7 +140,7 @@ def test_no_wrong_answer_and_no_lesson_lost_or_doubled(kind, commands, tmp_path,
     local = taught(budget="16KiB", max_classes=8)
     local.save_copy(path)
     reference = kind.reference(local)
-    script = Path(__file__).with_name("bridge_crashing_server.py")
+    script = Path(__file__).parents[1] / "support/bridge_crashing_server.py"
     with (
         Line(tmp_path) as line,
         subprocess.Popen(

@@ -20,7 +20,7 @@ from edge_cl.firmware_bridge.c_client import FOLDER
 from edge_cl.firmware_bridge.protocol import NONE, Feature, Status
 from edge_cl.model.file_format import encode
 
-EXAMPLE = Path(__file__).parent.parent / "examples/firmware"
+EXAMPLE = Path(__file__).parents[2] / "examples/firmware"
 
 
 def run(*command, **options):

@@ -7,7 +7,7 @@ import zlib
 
 import numpy as np
 import pytest
-from helpers import pictures
+from helpers import pictures, png_chunk
 from PIL import Image
 
 from edge_cl import BadImage, Learner
@@ -47,10 +47,6 @@ def pixels(request):
 def saved(image, kind, **options):
     image.save(file := io.BytesIO(), kind, **options)
     return file.getvalue()
-
-
-def png_chunk(kind, data):
-    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
 
 def deep_png(array, colour_type):

@@ -130,7 +130,7 @@ def test_an_empty_model_is_refused():
 
 @pytest.mark.parametrize("resample", FILTERS)
 def test_the_documented_resizing_is_exact(resample):
-    example = runpy.run_path(Path(__file__).parent.parent / "examples/run_frozen.py")
+    example = runpy.run_path(Path(__file__).parents[2] / "examples/run_frozen.py")
     rng = np.random.default_rng(0)
     for height, width in [(20, 20), (48, 64), (97, 301), (300, 31), (128, 96)]:
         frame = Image.fromarray(rng.integers(0, 256, (height, width, 3), np.uint8))
