@@ -159,7 +159,7 @@ MEMORY_SCRIPT = """
 import sys
 from pathlib import Path
 from edge_cl import Learner
-from edge_cl.memory.probe import noise, resident_bytes
+from edge_cl.ram_probe import noise, resident_bytes
 learner, count = Learner.open(sys.argv[1]), int(sys.argv[3])
 if sys.argv[2] == "learn":
     learner.learn_class(noise(learner.extractor, count), "0", if_exists="replace")

@@ -22,11 +22,10 @@ from .errors import (
 )
 from .extractors import Extractor
 from .learner import Learner
-from .lesson import Lesson
-from .memory.report import MemoryReport
+from .lesson import Lesson, LessonResult
 from .prediction import Prediction
-from .teaching.teach import LessonResult
-from .teaching.unlabeled import UnlabeledResult
+from .reports.memory import MemoryReport
+from .unlabeled import UnlabeledResult
 
 __all__ = [
     "BadArgument",

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from .errors import BadArgument, BudgetExceeded, Conflict, ExtractorMismatch
 from .methods import plan_for
 from .methods.head import Head
-from .model.accounting import check_room
+from .model.limits import check_room
 from .model.state import ClassRecord, Model, Weights
 
 OnConflict = Literal["error", "keep", "replace", "renumber"]

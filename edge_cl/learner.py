@@ -10,18 +10,16 @@ from .editing import OnConflict
 from .errors import BadArgument, NoClasses
 from .extractors import Extractor
 from .inputs.images import WHOLE_FRAME, ColorOrder, Framing, ImageLike, Images, clean_region
-from .inputs.labels import clean_label, clean_labels
 from .inputs.numbers import share
 from .inputs.resizing import Region
-from .lesson import Lesson, Progress
-from .memory.report import MemoryReport
+from .lesson import IfExists, Lesson, LessonResult, Progress, Request
 from .methods import head_of, new_model
-from .model.state import Model
+from .model.state import Model, clean_label, clean_labels
 from .prediction import Prediction, Predictor
-from .storage import companion, model_file
-from .storage.store import Store
-from .teaching.teach import IfExists, LessonResult, Request
-from .teaching.unlabeled import Pool, UnlabeledResult
+from .reports.memory import MemoryReport
+from .storage import companion
+from .storage.store import Store, load, parse
+from .unlabeled import Pool, UnlabeledResult
 
 PathLike = str | os.PathLike[str]
 DEFAULT_BUDGET = "1MiB"
@@ -182,7 +180,7 @@ class Learner:
         When a label or an id is taken by a different class, "keep" keeps this model's class,
         "replace" takes the other's, and "renumber" takes a new label under a new id.
         """
-        source = model_file.load(Path(path))
+        source = load(Path(path))
         wanted = source.model.labels if labels is None else clean_labels(labels)
         return self._store.commit(lambda head: editing.merge(head, source, wanted, on_conflict))
 
@@ -205,7 +203,7 @@ class Learner:
 
     def restore(self, data: bytes) -> None:
         """Replace the whole model by the contents of a model file, once they are verified."""
-        model = model_file.parse(data, Path("the new model")).model
+        model = parse(data, Path("the new model")).model
         self._store.apply(lambda head: editing.restore(head, model))
 
     def close(self) -> None:

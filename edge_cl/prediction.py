@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from . import decision
 from .arrays import Array
+from .decision import best_sharpness, probabilities
 from .flows.features import prepare
 from .inputs.numbers import whole_number
 from .methods.head import Head
-from .teaching import rejection
-from .teaching.calibration import best_sharpness, probabilities
 
 LEAD_WEIGHT = 10
 
@@ -44,7 +44,7 @@ class Predictor:
         positions = {label: position for position, label in enumerate(head.model.labels)}
         self._positions = np.array([positions[label] for label in self._labels])
         self.sharpness = best_sharpness(head.model.calibration)
-        self.threshold = rejection.threshold(accept_rate)
+        self.threshold = decision.threshold(accept_rate)
 
     def __call__(self, features: Array) -> Prediction:
         x = prepare(features, self.head.model.root)
@@ -52,7 +52,7 @@ class Predictor:
         shares = probabilities(scores, self.sharpness)
         best = int(shares.argmax())
         record = self.head.model.classes[self._positions[best]]
-        strangeness = rejection.novelty(self.head.distance(x, self._positions[best]), record.reach)
+        strangeness = decision.novelty(self.head.distance(x, self._positions[best]), record.reach)
         accepted = strangeness <= self.threshold
         # Doubt, and a small lead over the other classes, hint at something untaught. They are
         # no reason to reject: learning a similar class would then get a known one rejected.

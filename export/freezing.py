@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, compose, helper
 
+from ..decision import TAIL
 from ..errors import BadArgument, ExtractorMismatch, Unsupported
 from ..extractors import Extractor
 from ..extractors.identity import METADATA_PREFIX, onnx_identity
@@ -14,7 +15,6 @@ from ..inputs.images import WHOLE_FRAME
 from ..inputs.resizing import Region, Resizer, Size
 from ..learner import Learner
 from ..prediction import LEAD_WEIGHT, Predictor
-from ..teaching.calibration import TAIL
 from .frozen_framing import resized
 from .frozen_heads import frozen_head
 from .graph import FEATURES, IR_VERSION, Algebra, as_model

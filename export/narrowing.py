@@ -9,7 +9,7 @@ from onnx import TensorProto
 from ..arrays import Array
 from ..errors import BadArgument, BadImage
 from ..flows.features import wants_root
-from ..flows.moments import principal_rows
+from ..flows.gaussian import principal_rows
 from ..inputs.numbers import whole_number
 from .graph import FEATURES, Algebra
 

@@ -10,12 +10,11 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from ..inputs.labels import clean_label
 from ..inputs.resizing import Region
-from ..memory.report import MemoryReport
-from ..model.state import Model
+from ..lesson import LessonResult
+from ..model.state import Model, clean_label
 from ..prediction import Prediction
-from ..teaching.teach import LessonResult
+from ..reports.memory import MemoryReport
 from .errors import BadFrame
 from .protocol import (
     MAX_FRAME_BYTES,

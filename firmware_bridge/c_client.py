@@ -6,7 +6,7 @@ from enum import Enum
 from pathlib import Path
 
 from ..errors import StorageError
-from ..inputs.labels import MAX_LABEL_BYTES
+from ..model.state import MAX_LABEL_BYTES
 from . import protocol
 from .tickets import CLASS_TICKET, LESSON_TICKET
 

@@ -6,15 +6,13 @@ from typing import Self
 
 from ..errors import BadArgument
 from ..inputs.images import ColorOrder, ImageLike, Images
-from ..inputs.labels import clean_label, clean_labels
 from ..inputs.numbers import whole_number
 from ..inputs.resizing import Region
 from ..learner import PathLike
-from ..lesson import Progress
-from ..memory.report import MemoryReport
-from ..model.state import MAX_CLASSES
+from ..lesson import IfExists, LessonResult, Progress, Request
+from ..model.state import MAX_CLASSES, clean_label, clean_labels
 from ..prediction import Prediction
-from ..teaching.teach import IfExists, LessonResult, Request
+from ..reports.memory import MemoryReport
 from . import answers, link, transfer
 from .answers import ServerInfo
 from .lesson import RemoteLesson, teach

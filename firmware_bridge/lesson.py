@@ -8,8 +8,7 @@ from types import TracebackType
 from typing import IO, Any, Self
 
 from ..errors import Closed
-from ..lesson import Progress
-from ..teaching.teach import LessonResult, Request
+from ..lesson import LessonResult, Progress, Request
 from . import answers
 from .errors import LessonLost, LinkError
 from .link import MAX_RESTARTS, Link

@@ -17,11 +17,10 @@ from ..errors import (
     Unsupported,
 )
 from ..inputs.images import ImageLike
-from ..inputs.labels import clean_label
 from ..learner import Learner
-from ..lesson import Lesson
+from ..lesson import IfExists, Lesson, LessonResult
 from ..model.file_format import decode, encode
-from ..teaching.teach import IfExists, LessonResult
+from ..model.state import clean_label
 from . import answers
 from .camera import Capture
 from .errors import LessonLost

@@ -7,9 +7,8 @@ from typing import BinaryIO
 
 from ..errors import CorruptModel, NewerFormat, StorageError
 from ..model.file_format import decode
-from ..storage import model_file
 from ..storage.durable import writing
-from ..storage.model_file import parse as check_file
+from ..storage.store import parse, read_bytes, refuse_to_overwrite
 from .errors import Incomplete
 from .link import Link, Progress
 from .protocol import FILE, NONE, U32, Command, Reader
@@ -19,7 +18,7 @@ _ATTEMPTS = 3
 
 
 def download(link: Link, path: Path, progress: Progress | None) -> None:
-    model_file.refuse_to_overwrite(path)
+    refuse_to_overwrite(path)
     partial = path.with_name(f"{path.name}.part")
     try:
         file = partial.open("a+b")
@@ -28,14 +27,14 @@ def download(link: Link, path: Path, progress: Progress | None) -> None:
     with file:
         data = _fetch_verified(link, file, progress)
     with writing(path) as folder:
-        model_file.refuse_to_overwrite(path)
+        refuse_to_overwrite(path)
         folder.write(path, data)
         partial.unlink()
 
 
 def upload(link: Link, path: Path, progress: Progress | None) -> None:
-    data = model_file.read_bytes(path)
-    check_file(data, path)  # Refuse a damaged file now, not after minutes on the line.
+    data = read_bytes(path)
+    parse(data, path)  # Refuse a damaged file now, not after minutes on the line.
     new = file_ticket(data)
     old = link.call(Command.DOWNLOAD, U32.pack(NONE)).take(FILE)
     request = FILE.pack(*old) + FILE.pack(*new)

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from ..errors import BadImage
-from ..inputs.formats import FORMATS
+from ..inputs.folders import FORMATS
 from ..inputs.images import Framing, ImageLike, pixel_array, to_pixels, upright
 from ..inputs.numbers import whole_number
 from ..inputs.resizing import Resizer

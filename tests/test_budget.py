@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from edge_cl import BudgetExceeded, Extractor, Learner
 from edge_cl.methods import METHODS, plan_for
-from edge_cl.model.accounting import full_bytes, minimum_budget
+from edge_cl.model.limits import full_bytes, minimum_budget
 
 METHOD = st.sampled_from(list(METHODS))
 

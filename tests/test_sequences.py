@@ -17,8 +17,8 @@ from hypothesis.stateful import (
 
 from edge_cl import BudgetExceeded, Conflict, Learner, UnknownLabel, Unsupported
 from edge_cl.methods import METHODS
-from edge_cl.model.accounting import minimum_budget
 from edge_cl.model.file_format import encode
+from edge_cl.model.limits import minimum_budget
 
 KINDS = 6
 # Labels of the longest length leave no slack in the budget.

@@ -38,7 +38,7 @@ def bench(args: argparse.Namespace) -> int:
     import numpy as np
 
     from ..demo import PARTS, photographs
-    from ..memory.probe import noise
+    from ..ram_probe import noise
 
     rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory(dir=args.model and args.model.parent, prefix=".") as folder:

@@ -8,11 +8,11 @@ from pathlib import Path
 from ..errors import BadArgument, BadImage, BudgetExceeded, Conflict, ModelExists, Unsupported
 from ..inputs.folders import image_files, loose_images, subfolders
 from ..inputs.images import clean_region
-from ..inputs.labels import clean_label
 from ..inputs.sizes import parse_size
 from ..learner import DEFAULT_BUDGET, DEFAULT_MAX_CLASSES, Learner
+from ..lesson import LessonResult
 from ..methods import METHODS
-from ..teaching.teach import LessonResult
+from ..model.state import clean_label
 from .common import (
     Commands,
     Exit,

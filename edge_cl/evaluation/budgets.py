@@ -8,7 +8,7 @@ from typing import Any
 
 from ..inputs.sizes import parse_size
 from ..methods import METHODS, plan_for
-from ..model.accounting import full_bytes, minimum_budget
+from ..model.limits import full_bytes, minimum_budget
 from ..model.state import MAX_BUDGET_BYTES, MAX_CLASSES, Plan
 from .samples import Unreadable
 from .tally import Tally

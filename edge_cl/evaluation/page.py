@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from ..flows.features import prepare
-from ..memory.report import MemoryReport
+from ..reports.memory import MemoryReport
 from . import charts, tables, text
 from .budgets import Comparison
 from .markup import Markup, tag

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..arrays import Array
-from ..flows.moments import principal_rows
+from ..flows.gaussian import principal_rows
 
 # As for figure 4.4 of Hocquet's thesis.
 COMPONENTS, PERPLEXITY = 50, 15

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 from ..arrays import Array
 from ..errors import BadArgument
-from ..inputs.labels import clean_label
 from ..learner import Learner
-from ..model.state import Model
-from ..teaching.collector import Reservoir, digest_of
+from ..methods.training_set import Reservoir, digest_of
+from ..model.state import Model, clean_label
 from .samples import Labelled, Reader, Sample, Tick, Unreadable
 from .tally import Answer, Outcome, Tally
 

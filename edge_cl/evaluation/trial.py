@@ -6,11 +6,11 @@ from pathlib import Path
 
 from ..errors import BadImage
 from ..learner import DEFAULT_ACCEPT_RATE
+from ..lesson import Request, teach
 from ..methods import head_of, new_model
+from ..methods.training_set import Collector
 from ..prediction import Predictor
 from ..storage.store import Store
-from ..teaching.collector import Collector
-from ..teaching.teach import Request, teach
 from .budgets import NEGLIGIBLE, Comparison
 from .samples import Labelled, Reader
 from .tally import Answer, Tally

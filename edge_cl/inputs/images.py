@@ -14,8 +14,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ..arrays import Array
 from ..errors import BadArgument, BadImage
-from .folders import image_files, is_folder
-from .formats import FORMATS
+from .folders import FORMATS, image_files, is_folder
 from .resizing import Region, Resizer
 
 Encoded = str | os.PathLike[str] | bytes | bytearray | memoryview

@@ -5,7 +5,7 @@ from ..extractors import Extractor
 from ..inputs.numbers import whole_number
 from ..inputs.resizing import Region
 from ..inputs.sizes import parse_size
-from ..model.accounting import choose_plan
+from ..model.limits import choose_plan
 from ..model.state import MAX_BUDGET_BYTES, MAX_CLASSES, Model, Plan
 from .coupling import FactorizedHead, IndependentHead
 from .head import Head

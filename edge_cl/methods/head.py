@@ -9,9 +9,9 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import BudgetExceeded, Unsupported
-from ..model.accounting import Sizing, full_bytes
+from ..model.limits import Sizing, full_bytes
 from ..model.state import ClassRecord, Model, Weights
-from .material import Material
+from .training_set import Material
 
 
 class HeldOut(NamedTuple):

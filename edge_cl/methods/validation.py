@@ -7,8 +7,8 @@ import numpy as np
 
 from ..errors import CorruptModel
 from ..extractors.extractor import MAX_DIM
-from ..model.accounting import Sizing, full_bytes
 from ..model.file_format import file_bytes
+from ..model.limits import Sizing, full_bytes
 from ..model.state import MAX_BUDGET_BYTES, Model, Weights
 from .head import Head
 

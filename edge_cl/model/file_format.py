@@ -9,7 +9,6 @@ from typing import Any
 
 from ..errors import BadArgument, CorruptModel, NewerFormat
 from ..inputs.images import clean_region
-from ..inputs.labels import clean_label
 from ..quantization import Quantized, packed_bytes
 from .state import (
     RECENT_LESSONS,
@@ -20,6 +19,7 @@ from .state import (
     Plan,
     Reach,
     Weights,
+    clean_label,
 )
 
 MAGIC = b"\x89ECL"

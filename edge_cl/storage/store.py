@@ -1,23 +1,92 @@
-"""The committed model, in memory and on disk."""
+"""The committed model, in memory and in its one file."""
 
+import os
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, Self, TypeVar
+from typing import BinaryIO, NamedTuple, Self, TypeVar
 
-from ..errors import Closed, EdgeCLError, ExtractorMismatch, ReadOnly
+from ..errors import (
+    Closed,
+    CorruptModel,
+    EdgeCLError,
+    ExtractorMismatch,
+    ModelExists,
+    ModelNotFound,
+    NewerFormat,
+    ReadOnly,
+    StorageError,
+)
 from ..extractors import Extractor
-from ..flows.threads import one_core
+from ..methods import METHODS, head_of
 from ..methods.head import Head
-from ..methods.validation import first_fault
-from ..model.file_format import encode
-from ..model.state import Model
-from . import companion, model_file
-from .durable import check_permission, real_path, remove_leftovers, writing
-from .model_file import Stamp, stamp_of
-from .volatile import refuse_volatile
+from ..methods.validation import first_fault, validate
+from ..model.file_format import HEADER_BYTES, MAGIC, decode, encode
+from ..model.state import MAX_BUDGET_BYTES, Model
+from ..threads import one_core
+from . import companion
+from .durable import check_permission, real_path, refuse_volatile, remove_leftovers, writing
+
+# A file's size, its header with the revision, and the checksum at its end. Times and inode
+# numbers would not do: both can repeat from one save to the next.
+Stamp = tuple[int, bytes, bytes]
+_TAIL_BYTES = 4
+
+
+def stamp_of(data: bytes) -> Stamp:
+    return len(data), data[:HEADER_BYTES], data[-_TAIL_BYTES:]
+
+
+def read_stamp(path: Path) -> Stamp:
+    """At the same cost for a file of any size."""
+    with _opened(path) as (file, size):
+        start = file.read(HEADER_BYTES)
+        file.seek(max(size - _TAIL_BYTES, 0))
+        return size, start, file.read(_TAIL_BYTES)
+
+
+def read_bytes(path: Path) -> bytes:
+    with _opened(path) as (file, size):
+        # A wrong path may name something huge; its first bytes are enough to refuse it.
+        if (start := file.read(len(MAGIC))) != MAGIC or size > MAX_BUDGET_BYTES:
+            return start
+        file.seek(0)
+        return file.read(size)
+
+
+def parse(data: bytes, path: Path) -> Head:
+    try:
+        model = decode(data)
+        validate(model, METHODS[model.method])
+    except (CorruptModel, NewerFormat) as error:
+        raise type(error)(f"cannot open {str(path)!r}: {error}") from error
+    return head_of(model)
+
+
+def load(path: Path) -> Head:
+    return parse(read_bytes(path), path)
+
+
+def refuse_to_overwrite(path: Path) -> None:
+    if path.exists():
+        raise ModelExists(f"{str(path)!r} already exists; open it, or choose another path")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[BinaryIO, int]]:
+    try:
+        # Without O_NONBLOCK, a path that names a pipe would hang.
+        with open(path, "rb", opener=lambda p, flags: os.open(p, flags | os.O_NONBLOCK)) as file:
+            if not file.seekable():
+                raise StorageError(None, "it is a pipe or a device, not a file")
+            yield file, os.fstat(file.fileno()).st_size
+    except FileNotFoundError as error:
+        raise ModelNotFound(f"there is no model at {str(path)!r}") from error
+    except OSError as error:
+        raise StorageError(f"cannot read {str(path)!r}: {error.strerror}") from error
+
 
 T = TypeVar("T")
 Change = Callable[[Head], tuple[Model, T]]
@@ -93,7 +162,7 @@ class Store:
         real = real_path(path)
         self._check_lasting(real)
         with writing(real) as folder:
-            model_file.refuse_to_overwrite(real)
+            refuse_to_overwrite(real)
             with companion.copied_beside(folder, real, extractor):
                 folder.write(real, encode(self.head.model))
 
@@ -124,7 +193,7 @@ class Store:
 
     def _latest(self, path: Path) -> Head:
         known = self._saved
-        if model_file.read_stamp(path) == known.stamp:
+        if read_stamp(path) == known.stamp:
             return known.head
         found = _read(path)
         if found.head.model.source != known.head.model.source:
@@ -139,8 +208,8 @@ class Store:
 
 
 def _read(path: Path) -> _Saved:
-    data = model_file.read_bytes(path)
-    return _Saved(model_file.parse(data, path), stamp_of(data))
+    data = read_bytes(path)
+    return _Saved(parse(data, path), stamp_of(data))
 
 
 @one_core()

@@ -7,7 +7,7 @@ from edge_cl.export import default_extractor
 from edge_cl.extractors.network import Network
 from edge_cl.inputs.sizes import parse_size
 from edge_cl.methods import METHODS
-from edge_cl.teaching.collector import COPIES
+from edge_cl.methods.training_set import COPIES
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -18,7 +18,7 @@ from edge_cl.export.graph import Algebra, as_model
 from edge_cl.inputs.resizing import FILTERS, Resizer
 from edge_cl.methods import METHODS
 from edge_cl.methods.residual import ranking
-from edge_cl.model.accounting import minimum_budget
+from edge_cl.model.limits import minimum_budget
 
 
 def answers_of(data, inputs):

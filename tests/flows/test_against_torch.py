@@ -4,7 +4,7 @@ from skimage import data as photos
 
 from edge_cl.export.presets import REPOSITORY
 from edge_cl.flows.adam import Adam
-from edge_cl.flows.affine import likelihood_loss
+from edge_cl.flows.gaussian import likelihood_loss
 
 torch = pytest.importorskip("torch", reason="needs the [torch] extra")
 rng = np.random.default_rng(0)

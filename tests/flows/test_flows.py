@@ -3,9 +3,8 @@ import pytest
 from helpers import DIM, cluster, taught
 
 from edge_cl.flows.adam import minimize
-from edge_cl.flows.affine import AffineLayer
 from edge_cl.flows.features import prepare, wants_root
-from edge_cl.flows.moments import Moments
+from edge_cl.flows.gaussian import AffineLayer, Moments
 from edge_cl.methods.residual import coding
 from edge_cl.methods.residual.density import Density, fit_factor
 from edge_cl.methods.residual.ranking import trusted_factor

@@ -26,8 +26,7 @@ from edge_cl.methods import METHODS
 from edge_cl.model.file_format import HEADER_BYTES, VERSION, decode, encode
 from edge_cl.model.state import Weights
 from edge_cl.quantization import Quantized
-from edge_cl.storage.model_file import parse
-from edge_cl.storage.store import Store
+from edge_cl.storage.store import Store, parse
 
 ROUNDS = int(os.environ.get("EDGE_CL_FUZZ_ROUNDS", 1000))  # for each method
 FLOATS = (0.0, -0.0, -1.0, 1e-45, 1e-20, 15.9, 9e4, 1e20, 3e38, math.inf, math.nan)

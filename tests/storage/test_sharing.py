@@ -17,7 +17,7 @@ from helpers import DIM, accuracy, cluster, probes, taught
 import edge_cl
 from edge_cl import Extractor, Learner
 from edge_cl.model.state import Reach
-from edge_cl.storage import model_file
+from edge_cl.storage import store
 from edge_cl.storage.durable import writing
 
 FORK = multiprocessing.get_context("fork")
@@ -236,8 +236,8 @@ def test_a_process_forked_during_a_save_does_not_keep_the_lock(path):
 
 def test_refreshing_reads_the_whole_file_only_when_it_has_changed(path, monkeypatch):
     writer, reader, reads = taught(path), Learner.open(path), []
-    read_bytes = model_file.read_bytes
-    monkeypatch.setattr(model_file, "read_bytes", lambda p: reads.append(p) or read_bytes(p))
+    read_bytes = store.read_bytes
+    monkeypatch.setattr(store, "read_bytes", lambda p: reads.append(p) or read_bytes(p))
     writer.rename("c0", "d0")
     assert [reader.snapshot().labels[0] for _ in range(5)] == ["d0"] * 5
     assert len(reads) == 1

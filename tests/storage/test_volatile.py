@@ -8,7 +8,7 @@ from storage_calls import CALLS, MODEL, Scene, files_in
 
 from edge_cl import Learner, VolatileStorage
 from edge_cl.cli import main
-from edge_cl.storage import volatile
+from edge_cl.storage import durable
 
 OVERLAYROOT = """\
 /dev/mmcblk0p2 /media/root-ro ext4 ro,relatime 0 0
@@ -28,7 +28,7 @@ def mount(tmp_path_factory, monkeypatch):
         file.write_text(table)
         blocks, inodes = sizes
         status = os.statvfs_result((4096, 4096, blocks, 9, 9, inodes, 9, 9, 0, 255))
-        monkeypatch.setattr(volatile, "MOUNT_TABLE", file)
+        monkeypatch.setattr(durable, "MOUNT_TABLE", file)
         monkeypatch.setattr(os, "statvfs", lambda _: status)
 
     return mount

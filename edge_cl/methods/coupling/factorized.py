@@ -12,7 +12,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...flows.coupling import LAYERS, Coupling
-from ...model.accounting import Shape, Sizing
+from ...model.limits import Shape, Sizing
 from ...model.state import Model, Plan, Weights
 from ...quantization import MAX_BITS, quantize
 from . import training

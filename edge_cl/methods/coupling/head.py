@@ -15,7 +15,7 @@ from ...flows.coupling import LAYERS, Coupling
 from ...model.state import ClassRecord, Weights
 from ...quantization import quantize
 from ..head import Fit, Head, HeldOut, RamUse
-from ..material import Material
+from ..training_set import Material
 from .training import Loss, default_steps, train
 
 HELD_OUT = 64

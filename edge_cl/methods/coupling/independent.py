@@ -6,7 +6,7 @@ from functools import reduce
 from ...arrays import Array
 from ...errors import Unsupported
 from ...flows.coupling import LAYERS, Coupling
-from ...model.accounting import Shape, Sizing
+from ...model.limits import Shape, Sizing
 from ...model.state import ClassRecord, Model, Plan
 from ...quantization import MAX_BITS
 from . import training

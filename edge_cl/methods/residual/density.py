@@ -9,8 +9,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...flows.adam import Descent, minimize
-from ...flows.affine import AffineLayer, likelihood_loss
-from ...flows.moments import Moments
+from ...flows.gaussian import AffineLayer, Moments, likelihood_loss
 
 NOISE_SHARE = 0.25  # σ², as a share of the class's mean variance
 MIN_SPREAD = 1e-6

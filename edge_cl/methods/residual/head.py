@@ -9,13 +9,13 @@ import numpy as np
 
 from ...arrays import Array
 from ...flows.adam import Descent
-from ...flows.moments import Moments
-from ...flows.threads import one_core
-from ...model.accounting import full_bytes
+from ...flows.gaussian import Moments
+from ...model.limits import full_bytes
 from ...model.state import ClassRecord, Model, Plan
 from ...quantization import MAX_BITS, packed_bytes
+from ...threads import one_core
 from ..head import Fit, Head, HeldOut, RamUse
-from ..material import Material
+from ..training_set import Material
 from . import coding, upkeep
 from .assignment import soft_assignments
 from .coding import Form

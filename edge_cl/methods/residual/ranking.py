@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...arrays import Array
-from ...flows.affine import stretches
+from ...flows.gaussian import stretches
 from .density import Density
 from .shared import Shared
 

@@ -8,8 +8,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from ...arrays import Array
-from ...flows.affine import AffineLayer
-from ...flows.moments import Moments, principal_rows
+from ...flows.gaussian import AffineLayer, Moments, principal_rows
 from ...model.state import Plan, Weights
 from ...quantization import MAX_BITS, Quantized, quantize
 from . import tiers

@@ -2,7 +2,7 @@
 
 import math
 
-from ...model.accounting import Shape, Sizing
+from ...model.limits import Shape, Sizing
 from ...model.state import Plan
 from ...quantization import MAX_BITS, MIN_BITS
 from . import tiers

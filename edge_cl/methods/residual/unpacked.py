@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from ...arrays import Array
-from ...flows.threads import one_core
 from ...model.state import ClassRecord
+from ...threads import one_core
 from ..head import RamUse
 from . import coding
 from .ranking import Discount, class_rows

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
-from ..extractors.extractor import Embedded
-from ..flows.features import prepare
-from ..methods.head import Head
-from ..model.state import MAX_ID, Model
-from .collector import Reservoir, digest_of
+from .arrays import Array
+from .extractors.extractor import Embedded
+from .flows.features import prepare
+from .methods.head import Head
+from .methods.training_set import Reservoir, digest_of
+from .model.state import MAX_ID, Model
 
 POOL_VALUES = 8_000_000  # 16 MB; a longer stream is sampled evenly
 NO_CLASS = MAX_ID + 1

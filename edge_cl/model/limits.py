@@ -3,10 +3,9 @@
 from abc import ABC, abstractmethod
 
 from ..errors import BudgetExceeded
-from ..inputs.labels import MAX_LABEL_BYTES
 from ..inputs.sizes import format_size
 from .file_format import HEADER_BYTES, RECORD_BYTES, planned_bytes
-from .state import MAX_CLASSES, Model, Plan
+from .state import MAX_CLASSES, MAX_LABEL_BYTES, Model, Plan
 
 RESERVED_CLASS_BYTES = RECORD_BYTES + MAX_LABEL_BYTES
 

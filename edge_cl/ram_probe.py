@@ -8,12 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Array
-from ..extractors import Extractor
-from ..learner import DEFAULT_ACCEPT_RATE, Learner
-from ..model.file_format import encode
-from ..storage import model_file
-from ..storage.store import Store
+from .arrays import Array
+from .extractors import Extractor
+from .learner import DEFAULT_ACCEPT_RATE, Learner
+from .model.file_format import encode
+from .storage.store import Store, parse
 
 FRAME = 480, 640, 3
 SKETCHED_IMAGES = 400  # beyond the method's sample; enough to fill the sketch
@@ -43,7 +42,7 @@ def main(threads: str, file: str | None = None) -> dict[str, int]:
     if extractor:
         extractor.embed_one(next(noise(extractor, 1)))
     loaded = resident_bytes()
-    head = model_file.parse(sys.stdin.buffer.read(), Path("the model"))
+    head = parse(sys.stdin.buffer.read(), Path("the model"))
     model = head.model
     extractor = extractor or Extractor(bytes.fromhex(model.extractor_identity), model.dim)
     learner = Learner(Store(head, None), extractor, "rgb", DEFAULT_ACCEPT_RATE)

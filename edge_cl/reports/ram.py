@@ -48,7 +48,7 @@ def measure_ram(head: Head, extractor: Extractor) -> Ram:
         raise Unsupported("RAM is measured in a fresh process, which cannot call your function")
     arguments = [str(extractor.threads), *([str(extractor.path)] if extractor.path else [])]
     done = subprocess.run(
-        [sys.executable, "-P", "-m", f"{__package__}.probe", *arguments],
+        [sys.executable, "-P", "-m", "edge_cl.ram_probe", *arguments],
         input=encode(head.model),
         capture_output=True,
         check=False,

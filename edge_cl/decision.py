@@ -1,11 +1,13 @@
-"""When an image belongs to no class."""
+"""From scores to a decision: how sure it is, and whether the image belongs to no class."""
 
 import math
 from statistics import NormalDist, median
 
-from ..arrays import Array
-from ..methods.head import HeldOut
-from ..model.state import ClassRecord, Model, Reach
+import numpy as np
+
+from .arrays import Array
+from .methods.head import HeldOut
+from .model.state import SHARPNESS_STEPS, ClassRecord, Model, Reach, as_stored
 
 MIN_DISTANCE = 1e-6
 USUAL_DEVIATION = 0.2
@@ -71,3 +73,34 @@ def _guessed(model: Model) -> Reach:
         return UNKNOWN
     distance = 2 * median(reach.distance for reach in known)
     return Reach(math.log(distance), max(reach.deviation for reach in known))
+
+
+SHARPNESS = np.geomspace(3, 400, SHARPNESS_STEPS, dtype=np.float32)
+PRIOR_LOSS = np.log(SHARPNESS / 30) ** 2
+TAIL = 3  # odds fall as this power of the gap in score: real classes have strays
+MEMORY = 0.97  # a lesson; older lessons were judged against fewer classes
+
+
+def probabilities(scores: Array, sharpness: float | Array) -> Array:  # [..., classes]
+    best = scores.min(axis=-1, keepdims=True)
+    odds = (1 + (scores - best) / np.maximum(np.abs(best), 1.0) * (sharpness / TAIL)) ** -TAIL
+    shares: Array = odds / odds.sum(axis=-1, keepdims=True)
+    return shares
+
+
+def best_sharpness(calibration: tuple[float, ...]) -> float:
+    losses = np.array(calibration) + PRIOR_LOSS
+    weights = np.exp(losses.min() - losses)
+    return float(np.exp(weights @ np.log(SHARPNESS) / weights.sum()))
+
+
+def recalibrated(calibration: tuple[float, ...], own: Array, rivals: Array) -> tuple[float, ...]:
+    """With the held-out scores of one more lesson: [n] and [n, other classes]."""
+    if not rivals.size:
+        return calibration
+    scores = np.column_stack([own, rivals]).astype(np.float32)
+    confidence = probabilities(scores, SHARPNESS[:, None, None]).max(axis=-1).clip(1e-3, 1 - 1e-3)
+    right = own <= rivals.min(axis=1)
+    losses = -np.log(np.where(right, confidence, 1 - confidence)).sum(axis=1)
+    total = MEMORY * np.array(calibration) + losses
+    return as_stored(total - total.min())
