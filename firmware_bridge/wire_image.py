@@ -12,7 +12,7 @@ from PIL import Image
 
 from ..errors import BadImage
 from ..inputs.folders import FORMATS
-from ..inputs.images import Framing, ImageLike, pixel_array, to_pixels, upright
+from ..inputs.images import JPEG_FORMATS, Framing, ImageLike, pixel_array, to_pixels, upright
 from ..inputs.numbers import whole_number
 from ..inputs.resizing import Resizer
 from ..inputs.vectors import to_vector
@@ -111,6 +111,6 @@ def _check_pixels(data: bytes) -> None:
     # The learner says what is wrong with a file that cannot be opened.
     with suppress(Exception), Image.open(io.BytesIO(data), formats=FORMATS) as opened:
         pixels = opened.width * opened.height
-        limit = _MAX_JPEG_PIXELS if opened.format in ("JPEG", "MPO") else MAX_PIXELS
+        limit = _MAX_JPEG_PIXELS if opened.format in JPEG_FORMATS else MAX_PIXELS
     if pixels > limit:
         raise BadImage(f"the image has {pixels:,} pixels; over the line the limit is {limit:,}")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import BadArgument
-from ..inputs.resizing import FILTERS
+from ..inputs.resizing import RESAMPLINGS
 from ..inputs.sizes import format_size
 from .common import Commands, Exit, add_command, images_at, printable, show
 
@@ -46,7 +46,7 @@ def register(commands: Commands) -> None:
     group.add_argument("--size", metavar="S", type=size, help="as 224, or 320x240")
     group.add_argument("--mean", metavar="M", type=numbers, nargs="+", help="one number or three")
     group.add_argument("--std", metavar="D", type=numbers, nargs="+", help="one number or three")
-    group.add_argument("--resample", choices=FILTERS, help="default: bilinear")
+    group.add_argument("--resample", choices=RESAMPLINGS, help="default: bilinear")
     group.add_argument("--color-order", choices=("rgb", "bgr"), help="the network's; default: rgb")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..arrays import Array
 from ..errors import BadExtractor
-from ..inputs.resizing import FILTERS, Resizer
+from ..inputs.resizing import RESAMPLINGS, Resizer
 
 RESAMPLE_KEY = "edge_cl.resample"
 
@@ -24,7 +24,7 @@ class Network:
             case (
                 [("tensor(uint8)", [_, int(height), int(width), 3])],
                 [("tensor(float)", [_, int(dim)])],
-            ) if resample in FILTERS:
+            ) if resample in RESAMPLINGS:
                 self.resizer, self.dim = Resizer(width, height, resample), dim
             case found:
                 raise BadExtractor(

@@ -1,7 +1,6 @@
 """Any image to the upright 8-bit RGB pixels that an extractor takes."""
 
 import io
-import math
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from ..arrays import Array
 from ..errors import BadArgument, BadImage
 from .folders import FORMATS, image_files, is_folder
-from .resizing import Region, Resizer
+from .resizing import Extent, Region, Resizer
 
 Encoded = str | os.PathLike[str] | bytes | bytearray | memoryview
 ImageLike = Encoded | Image.Image | Array | Sequence[float]
@@ -25,6 +24,7 @@ ColorOrder = Literal["rgb", "bgr"]
 WHOLE_FRAME: Region = (0.0, 0.0, 1.0, 1.0)
 MAX_PIXELS = 80_000_000
 ENCODED_TYPES = (str, os.PathLike, bytes, bytearray, memoryview)
+JPEG_FORMATS = ("JPEG", "MPO")
 _CHANNELS = (1, 3, 4)
 # 16-bit pixels that all stay below these are fewer bits in a wide type. A file states its range
 # and may just be dark, so it is refused only if nothing would be left of it.
@@ -38,6 +38,7 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_QUARTER_TURNS = [_TURNS[orientation] for orientation in (5, 6, 7, 8)]
 
 
 @dataclass(frozen=True)
@@ -99,20 +100,24 @@ def numeric_shape(value: Any) -> tuple[int, ...] | None:
 
 def to_pixels(image: Any, resizer: Resizer, framing: Framing) -> Array:
     """uint8 [height, width, 3], of the resizer's size."""
-    if not isinstance(image, (*ENCODED_TYPES, Image.Image)):
-        return _from_array(image, resizer, framing)
+    return to_crops(image, resizer, [framing.region], framing.color_order)[0]
+
+
+def to_crops(
+    image: Any, resizer: Resizer, regions: Sequence[Region], color_order: ColorOrder
+) -> list[Array]:
+    """`to_pixels` for each region, from one decoding."""
+    if isinstance(image, np.ndarray) or not isinstance(image, (*ENCODED_TYPES, Image.Image)):
+        return _from_array(image, resizer, regions, color_order)
     try:
         if isinstance(image, Image.Image):
             _check_size(*image.size)
-            return resizer(_plain(upright(image)), framing.region)
+            return _from_picture(image, resizer, regions)
         source = os.fspath(image) if isinstance(image, str | os.PathLike) else io.BytesIO(image)
+        Image.preinit()  # Or a file that is no JPEG makes Pillow import every decoder it has.
         with Image.open(source, formats=FORMATS) as opened:
             _check_size(*opened.size)
-            # A JPEG can decode straight to a fraction of its size. It is not yet upright here.
-            left, top, right, bottom = framing.region
-            side = math.ceil(max(resizer.width / (right - left), resizer.height / (bottom - top)))
-            opened.draft(None, (side, side))
-            return resizer(_plain(upright(opened)), framing.region)
+            return _from_picture(opened, resizer, regions, _drafted(opened, resizer, regions))
     except UnidentifiedImageError as error:
         raise BadImage(
             f"cannot read {_name(image)}: it is damaged, or none of {', '.join(FORMATS)}"
@@ -124,11 +129,33 @@ def to_pixels(image: Any, resizer: Resizer, framing: Framing) -> Array:
         raise BadImage(f"cannot read {_name(image)}: {reason}") from error
 
 
+def _drafted(image: Image.Image, resizer: Resizer, regions: Sequence[Region]) -> Extent | None:
+    """Let a JPEG decode straight to a fraction of its size, and return that size, upright."""
+    if image.format not in JPEG_FORMATS:
+        return None
+    turned = _turn_of(image) in _QUARTER_TURNS
+    if not (draft := image.draft(None, resizer.smallest_decoding(image.size, regions, turned))):
+        return None
+    _, _, width, height = draft[1]
+    return (height, width) if turned else (width, height)
+
+
+def _from_picture(
+    image: Image.Image, resizer: Resizer, regions: Sequence[Region], extent: Extent | None = None
+) -> list[Array]:
+    plain = _plain(upright(image))
+    return [resizer(plain, region, extent) for region in regions]
+
+
 def upright(image: Image.Image) -> Image.Image:
     """`ImageOps.exif_transpose` also rewrites the other tags, and fails on a mistyped one."""
     image.load()  # A TIFF turns itself here, and drops its tag.
-    turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    turn = _turn_of(image)
     return image if turn is None else image.transpose(turn)
+
+
+def _turn_of(image: Image.Image) -> Image.Transpose | None:
+    return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
 
 
 def _name(image: Any) -> str:
@@ -191,18 +218,19 @@ def pixel_array(image: Any) -> Array:
     return array
 
 
-def _from_array(image: Any, resizer: Resizer, framing: Framing) -> Array:
+def _from_array(
+    image: Any, resizer: Resizer, regions: Sequence[Region], color_order: ColorOrder
+) -> list[Array]:
     array = pixel_array(image)
     height, width, channels = array.shape
     _check_size(width, height)
-    mode = {1: "L", 3: "RGB", 4: "RGBA"}[channels]
-    layout = mode.replace("RGB", framing.color_order.upper())
 
-    def as_image(rows: Array) -> Image.Image:
-        data = np.ascontiguousarray(rows)
+    def plain(rows: Array) -> Image.Image:
+        mode, data = {1: "L", 3: "RGB", 4: "RGBA"}[channels], np.ascontiguousarray(rows)
+        layout = mode.replace("RGB", color_order.upper())
         return _plain(Image.frombytes(mode, (width, len(rows)), data, "raw", layout))
 
-    return resizer.of_array(_to_uint8(array, _DARKEST_ARRAY), framing.region, as_image)
+    return resizer.of_array(_to_uint8(array, _DARKEST_ARRAY), regions, color_order == "bgr", plain)
 
 
 def numeric_array(value: Any, expected: str) -> Array:

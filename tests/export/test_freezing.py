@@ -15,7 +15,7 @@ from edge_cl.export import freezing
 from edge_cl.export.freezing import frozen
 from edge_cl.export.frozen_framing import resized
 from edge_cl.export.graph import Algebra, as_model
-from edge_cl.inputs.resizing import FILTERS, Resizer
+from edge_cl.inputs.resizing import RESAMPLINGS, Resizer
 from edge_cl.methods import METHODS
 from edge_cl.methods.residual import ranking
 from edge_cl.model.limits import minimum_budget
@@ -128,11 +128,18 @@ def test_an_empty_model_is_refused():
         frozen(taught(classes=0))
 
 
-@pytest.mark.parametrize("resample", FILTERS)
+@pytest.mark.parametrize("resample", RESAMPLINGS)
 def test_the_documented_resizing_is_exact(resample):
     example = runpy.run_path(Path(__file__).parents[2] / "examples/run_frozen.py")
     rng = np.random.default_rng(0)
-    for height, width in [(20, 20), (48, 64), (97, 301), (300, 31), (128, 96)]:
+    for height, width in [
+        (20, 20),
+        (48, 64),
+        (128, 96),
+        (97, 301),
+        (300, 31),
+        *((n, n) for n in range(1, 400, 7)),
+    ]:
         frame = Image.fromarray(rng.integers(0, 256, (height, width, 3), np.uint8))
         for region in [(0, 0, 1, 1), (0.13, 0.2, 0.9, 0.77)]:
             np.testing.assert_array_equal(
@@ -143,8 +150,11 @@ def test_the_documented_resizing_is_exact(resample):
 
 @pytest.mark.parametrize("frame", [(640, 480), (1280, 720), (1920, 1080), (333, 1001)])
 @pytest.mark.parametrize("region", [(0, 0, 1, 1), (0.2, 0, 0.8, 1), (0.13, 0.2, 0.9, 0.87)])
-def test_resizing_in_the_graph_is_exact(frame, region):
-    resizer, graph, (width, height) = Resizer(160, 160, "sampled"), Algebra(), frame
+@pytest.mark.parametrize(
+    "resizer", [Resizer(160, 160, "sampled"), Resizer(128, 128, "area"), Resizer(400, 20, "area")]
+)
+def test_resizing_in_the_graph_is_exact(frame, region, resizer):
+    graph, (width, height) = Algebra(), frame
     graph.rename(resized(graph, "frames", frame, region, resizer), "out")
     values = [
         onnx.helper.make_tensor_value_info(name, onnx.TensorProto.UINT8, None)

@@ -12,7 +12,7 @@ from PIL import Image
 
 from edge_cl import BadImage, Learner
 from edge_cl.inputs.images import WHOLE_FRAME, Framing, to_pixels
-from edge_cl.inputs.resizing import FILTERS, Resizer
+from edge_cl.inputs.resizing import RESAMPLINGS, Resizer
 
 _DOWN, _ACROSS = np.mgrid[0:1:120j, 0:1:160j]
 # Smooth, so that lossy formats stay close, and unlike itself under every turn or swap of channels.
@@ -35,7 +35,7 @@ STORED = {
 }
 
 
-@pytest.fixture(params=FILTERS)
+@pytest.fixture(params=RESAMPLINGS)
 def pixels(request):
     def pixels(image, region=WHOLE_FRAME, color_order="rgb"):
         resizer = Resizer(32, 32, request.param)
