@@ -1,13 +1,13 @@
 """The runtime's front door."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
 from . import editing
 from .editing import OnConflict
-from .errors import BadArgument, NoClasses
+from .errors import BadArgument, BadImage, NoClasses
 from .extractors import Extractor
 from .inputs.images import WHOLE_FRAME, ColorOrder, Framing, ImageLike, Images, clean_region
 from .inputs.numbers import share
@@ -163,6 +163,14 @@ class Learner:
         predictor = self._predictor_for(among)
         stream = self.extractor.stream(self.extractor.each(images), self._framing)
         return [predictor(embedded.features) for embedded in stream]
+
+    def predict_each(
+        self, images: Images, among: Iterable[str] | None = None
+    ) -> Iterator[Prediction | BadImage]:
+        """`predict_many` as a stream. An unreadable image yields its error, and the rest go on."""
+        predictor = self._predictor_for(among)
+        for result in self.extractor.attempts(self.extractor.each(images), self._framing):
+            yield result if isinstance(result, BadImage) else predictor(result.features)
 
     def forget(self, label: str) -> None:
         """Drop a class and free its bytes. Its id is never used again."""

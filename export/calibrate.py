@@ -1,11 +1,11 @@
 """The fast preset, quantized on a user's own images, and what that loses."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 from ..errors import BadImage
 from ..extractors import Extractor
@@ -14,6 +14,7 @@ from ..inputs.images import Framing, to_pixels
 from ..inputs.resizing import Resizer
 from ..learner import Learner
 from .activity import expected_activity, measured_activity
+from .checking import loaded
 from .graph import float_model
 from .integer import integer_model
 from .presets import PRESETS, preset_backbone, serialized
@@ -44,14 +45,12 @@ def calibrate(files: Sequence[Path]) -> tuple[bytes, dict[str, Fidelity]]:
         "calibrated": serialized(integer_model(backbone, activity), PRESET),
     }
     features, report = {}, {}
-    with tempfile.TemporaryDirectory() as folder:
-        for name, data in forms.items():
-            Path(folder, name).write_bytes(data)
-            extractor = Extractor.load(Path(folder, name))
+    for name, data in forms.items():
+        with loaded(onnx.load_from_string(data)) as extractor:
             features[name] = prepare(extractor.embed(unseen), root=True)
-            spread = max(float(features["float"].var(axis=0).sum()), 1e-12)
+            variance = max(float(features["float"].var(axis=0).sum()), 1e-12)
             error = float(np.square(features[name] - features["float"]).sum(axis=1).mean())
-            report[name] = Fidelity(error / spread, _accuracy(extractor, seen, unseen))
+            report[name] = Fidelity(error / variance, _accuracy(extractor, seen, unseen))
     return forms["calibrated"], report
 
 

@@ -48,6 +48,10 @@ class Export:
     preprocessing: Preprocessing | None = None
     variance_kept: float | None = None  # by narrowing
 
+    @property
+    def is_preset(self) -> bool:
+        return any(self.identity == preset.identity for preset in PRESETS.values())
+
 
 def export_extractor(
     source: Any,

@@ -1,10 +1,10 @@
 """A served model, used as a `Learner` is."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Self
 
-from ..errors import BadArgument
+from ..errors import BadArgument, BadImage
 from ..inputs.images import ColorOrder, ImageLike, Images
 from ..inputs.numbers import whole_number
 from ..inputs.resizing import Region
@@ -114,6 +114,16 @@ class Client:
     ) -> list[Prediction]:
         candidates = _candidates(among, top)
         return [self._predict(image, candidates) for image in self._sender.each(images)]
+
+    def predict_each(
+        self, images: AnyImages, among: Iterable[str] | None = None, *, top: int = MAX_CLASSES
+    ) -> Iterator[Prediction | BadImage]:
+        candidates = _candidates(among, top)
+        for image in self._sender.each(images):
+            try:
+                yield self._predict(image, candidates)
+            except BadImage as error:
+                yield error
 
     def forget(self, label: str) -> None:
         self._link.call(Command.FORGET, self._find(label))

@@ -22,7 +22,7 @@ from . import (
     serve,
     train,
 )
-from .common import Exit, complain
+from .common import Commands, Exit, complain
 
 _EPILOG = """exit codes:
   0  done
@@ -40,7 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands = Commands(subparsers, remote.has_port(argv))
     for module in (
         demo,
         plan,
@@ -54,10 +55,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         train,
         freeze,
         serve,
-        remote,
     ):
         module.register(commands)
-    args = parser.parse_args(remote.with_model(sys.argv[1:] if argv is None else argv))
+    args = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack a label's characters.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

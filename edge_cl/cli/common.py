@@ -2,23 +2,32 @@
 
 import argparse
 import json
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterable
 from enum import IntEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ..errors import BadImage
 from ..inputs.folders import image_files
+from ..inputs.images import MAX_PIXELS
+from ..inputs.resizing import Size
 from ..learner import DEFAULT_ACCEPT_RATE, Learner
 
 if TYPE_CHECKING:
     from tqdm import tqdm
 
-Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Run = Callable[[argparse.Namespace], int]
 T = TypeVar("T")
+
+
+class Commands(NamedTuple):
+    """What each module adds its commands to."""
+
+    subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]"
+    has_port: bool  # whether the command line that is about to be parsed gives --port
 
 
 class Exit(IntEnum):
@@ -32,7 +41,8 @@ class Exit(IntEnum):
 def add_command(commands: Commands, name: str, run: Run) -> argparse.ArgumentParser:
     """The docstring of `run` is the command's help; its first line is the summary."""
     description = run.__doc__ or name
-    parser = commands.add_parser(name, help=description.splitlines()[0], description=description)
+    summary = description.splitlines()[0]
+    parser = commands.subparsers.add_parser(name, help=summary, description=description)
     parser.add_argument("--json", action="store_true", help="print JSON, one object a line")
     parser.set_defaults(run=run)
     return parser
@@ -41,6 +51,11 @@ def add_command(commands: Commands, name: str, run: Run) -> argparse.ArgumentPar
 def add_model_command(commands: Commands, name: str, run: Run) -> argparse.ArgumentParser:
     parser = add_command(commands, name, run)
     parser.add_argument("model", metavar="MODEL", type=Path, help="the model file, as parts.ecl")
+    add_learner_options(parser)
+    return parser
+
+
+def add_learner_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--extractor", metavar="FILE", type=Path, help="ONNX extractor (default: beside the model)"
     )
@@ -51,7 +66,6 @@ def add_model_command(commands: Commands, name: str, run: Run) -> argparse.Argum
         help="save even on a root overlaid on RAM, where changes are lost at reboot",
     )
     parser.set_defaults(accept_rate=DEFAULT_ACCEPT_RATE)
-    return parser
 
 
 def open_learner(args: argparse.Namespace, *, read_only: bool = False) -> Learner:
@@ -63,6 +77,17 @@ def open_learner(args: argparse.Namespace, *, read_only: bool = False) -> Learne
         accept_rate=args.accept_rate,
         allow_volatile=args.allow_volatile,
     )
+
+
+def image_size(text: str) -> Size:
+    """The width and height, from `320x240`, or from `224` for a square."""
+    match = re.fullmatch(r"\s*(\d+)\s*(?:[xX×]\s*(\d+)\s*)?", text)
+    if match is None:
+        raise argparse.ArgumentTypeError(f"write a size as 320x240 or 224, not {text!r}")
+    width, height = int(match[1]), int(match[2] or match[1])
+    if not 1 <= width * height <= MAX_PIXELS:
+        raise argparse.ArgumentTypeError(f"an image has from 1 to {MAX_PIXELS:,} pixels")
+    return width, height
 
 
 def images_at(path: Path) -> list[Path]:

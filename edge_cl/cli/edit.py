@@ -7,14 +7,14 @@ from typing import get_args
 from ..editing import OnConflict
 from ..errors import BadArgument
 from .common import Commands, Exit, add_model_command, open_learner, show
-from .remote import Target, open_target
+from .remote import Target, add_target_command, open_target
 
 
 def register(commands: Commands) -> None:
-    add_model_command(commands, "labels", labels)
-    add_model_command(commands, "forget", forget).add_argument("label", metavar="LABEL")
+    add_target_command(commands, "labels", labels)
+    add_target_command(commands, "forget", forget).add_argument("label", metavar="LABEL")
 
-    parser = add_model_command(commands, "rename", rename)
+    parser = add_target_command(commands, "rename", rename)
     parser.add_argument("old", metavar="OLD")
     parser.add_argument("new", metavar="NEW")
 

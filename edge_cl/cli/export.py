@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import BadArgument
 from ..inputs.resizing import RESAMPLINGS
 from ..inputs.sizes import format_size
-from .common import Commands, Exit, add_command, images_at, printable, show
+from .common import Commands, Exit, add_command, image_size, images_at, printable, show
 
 if TYPE_CHECKING:
     from ..export import Export
@@ -43,16 +43,11 @@ def register(commands: Commands) -> None:
     group = parser.add_argument_group(
         "preprocessing", "The network gets (pixels / 255 - mean) / std. timm's know their own."
     )
-    group.add_argument("--size", metavar="S", type=size, help="as 224, or 320x240")
+    group.add_argument("--size", metavar="S", type=image_size, help="as 224, or 320x240")
     group.add_argument("--mean", metavar="M", type=numbers, nargs="+", help="one number or three")
     group.add_argument("--std", metavar="D", type=numbers, nargs="+", help="one number or three")
     group.add_argument("--resample", choices=RESAMPLINGS, help="default: bilinear")
     group.add_argument("--color-order", choices=("rgb", "bgr"), help="the network's; default: rgb")
-
-
-def size(text: str) -> int | tuple[int, ...]:
-    sides = tuple(map(int, text.lower().replace("×", "x").split("x")))
-    return sides[0] if len(sides) == 1 else sides
 
 
 def numbers(text: str) -> list[float]:
@@ -106,7 +101,7 @@ def report(args: argparse.Namespace, done: "Export", *more_lines: str, **more: A
         lines.append(f"layer       {done.layer!r}")
     if done.error is not None:
         lines.append(f"agreement   features within {done.error:.4%} of the source's")
-    elif not more_lines:
+    elif done.is_preset:
         lines.append("agreement   it has the preset's published identity")
     if done.variance_kept is not None:
         lines.append(f"narrowing   keeps {done.variance_kept:.0%} of the features' variance")

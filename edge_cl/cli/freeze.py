@@ -6,7 +6,7 @@ from typing import Any
 
 from ..errors import BadArgument
 from ..extractors.network import start_session
-from ..inputs.images import MAX_PIXELS, WHOLE_FRAME, Framing, to_pixels
+from ..inputs.images import WHOLE_FRAME, Framing, to_pixels
 from ..inputs.resizing import Resizer, Size
 from ..inputs.sizes import format_size
 from ..learner import Learner
@@ -16,6 +16,7 @@ from .common import (
     Exit,
     add_model_command,
     complain,
+    image_size,
     images_at,
     open_learner,
     printable,
@@ -33,7 +34,7 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--frame",
         metavar="WxH",
-        type=frame_size,
+        type=image_size,
         help="take whole frames of this size, as 640x480, and crop and resize them in the graph",
     )
     add_accept_rate(parser)
@@ -78,13 +79,6 @@ def freeze(args: argparse.Namespace) -> int:
     for file in differing:
         complain(f"the graph and predict differ on {str(file)!r}")
     return Exit.FAILED if differing else Exit.DONE
-
-
-def frame_size(text: str) -> Size:
-    width, height = map(int, text.lower().split("x"))
-    if min(width, height) < 1 or width * height > MAX_PIXELS:
-        raise argparse.ArgumentTypeError(f"a frame has from 1 to {MAX_PIXELS:,} pixels")
-    return width, height
 
 
 def _compared(

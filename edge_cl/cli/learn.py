@@ -16,17 +16,16 @@ from ..model.state import clean_label
 from .common import (
     Commands,
     Exit,
-    add_model_command,
     complain,
     images_at,
     progress_bar,
     show,
 )
-from .remote import Target, is_served, open_target
+from .remote import Target, add_target_command, open_target
 
 
 def register(commands: Commands) -> None:
-    parser = add_model_command(commands, "learn", learn)
+    parser = add_target_command(commands, "learn", learn)
     parser.add_argument("folder", metavar="FOLDER", type=Path, help="one subfolder a class")
     parser.add_argument("--label", metavar="L", help="learn all of FOLDER as this one class")
     parser.add_argument(
@@ -128,7 +127,7 @@ def open_or_create(args: argparse.Namespace, labels: list[str]) -> Target:
         "region": args.region and clean_region(args.region),
     }
     settings = {name: value for name, value in given.items() if value is not None}
-    if not is_served(args) and not args.model.exists():
+    if args.model is not None and not args.model.exists():
         _check_count(
             len(labels),
             settings.get("max_classes", DEFAULT_MAX_CLASSES),
@@ -157,8 +156,9 @@ def open_or_create(args: argparse.Namespace, labels: list[str]) -> Target:
     }
     for name, value in settings.items():
         if value != actual[name]:
+            model = "the served model" if args.model is None else repr(str(args.model))
             raise BadArgument(
-                f"{str(args.model)!r} exists with {name} {actual[name]}, not {value}; "
+                f"{model} exists with {name} {actual[name]}, not {value}; "
                 f"--{name.replace('_', '-')} is a setting of a new model"
             )
     _check_count(len({*labels, *learner.labels}), report.max_classes, "forget some, or resize it")

@@ -2,29 +2,24 @@
 
 import argparse
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import BadImage
 from ..learner import DEFAULT_ACCEPT_RATE
-from ..prediction import Prediction
 from .common import (
     Commands,
     Exit,
-    add_model_command,
     complain,
     images_at,
     printable,
     progress_bar,
     show,
 )
-from .remote import Target, open_target
-
-BATCH = 256
+from .remote import add_target_command, open_target
 
 
 def register(commands: Commands) -> None:
-    parser = add_model_command(commands, "predict", predict)
+    parser = add_target_command(commands, "predict", predict)
     parser.add_argument("images", metavar="IMAGE", nargs="+", type=Path, help="files or folders")
     parser.add_argument(
         "--among", metavar="L", action="append", help="a candidate label; repeat for each"
@@ -50,7 +45,7 @@ def predict(args: argparse.Namespace) -> int:
     files = [file for path in args.images for file in images_at(path)]
     code = Exit.DONE
     with open_target(args, read_only=True) as learner:
-        answers = predict_files(learner, files, args.among)
+        answers = learner.predict_each(files, args.among)
         # Answers on a terminal are the progress, and the bar is slow to import.
         if sys.stderr.isatty() and not sys.stdout.isatty():
             answers = iter(progress_bar(answers, len(files), "predicting"))
@@ -59,23 +54,10 @@ def predict(args: argparse.Namespace) -> int:
                 complain(str(answer))
                 code = Exit.FAILED
             else:
-                verdict = (
+                text = (
                     f"{answer.label} ({answer.confidence:.0%})"
                     if answer.label
                     else f"none of these (nearest: {answer.nearest})"
                 )
-                show(
-                    args, {"image": str(file), **answer.to_dict()}, f"{printable(file)}: {verdict}"
-                )
+                show(args, {"image": str(file), **answer.to_dict()}, f"{printable(file)}: {text}")
     return code
-
-
-def predict_files(
-    learner: Target, files: list[Path], among: list[str] | None = None, batch: int = BATCH
-) -> Iterator[Prediction | BadImage]:
-    for start in range(0, len(files), batch):
-        group = files[start : start + batch]
-        try:
-            yield from learner.predict_many(group, among)
-        except BadImage as error:
-            yield from [error] if batch == 1 else predict_files(learner, group, among, batch=1)

@@ -1,22 +1,18 @@
 """`--port` in place of MODEL: the same commands on a model that is served elsewhere."""
 
 import argparse
-import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 from ..errors import BadArgument
 from ..learner import DEFAULT_ACCEPT_RATE, Learner
-from .common import Commands, open_learner
+from .common import Commands, Run, add_command, add_learner_options, add_model_command, open_learner
 
 if TYPE_CHECKING:
     from ..firmware_bridge import Client
 
 Target: TypeAlias = "Learner | Client"
 
-_COMMANDS = ("learn", "predict", "labels", "forget", "rename", "report")
-_PORT_OPTION = re.compile(r"--p(o|or|ort)?(=|$)")  # argparse takes abbreviations
-_SERVED = "the served model"
 _SERVER_OPTIONS = {
     "extractor": None,
     "threads": None,
@@ -25,9 +21,26 @@ _SERVER_OPTIONS = {
 }
 
 
-def register(commands: Commands) -> None:
-    for name in _COMMANDS:
-        add_port_options(commands.choices[name], "use a served model, and leave MODEL out")
+def has_port(argv: Sequence[str] | None) -> bool:
+    """Asked before the real parser is built, because it decides whether MODEL is an argument.
+
+    MODEL cannot simply be optional: argparse would take the first image or label for it.
+    """
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument("--port", nargs="?", const="")
+    return parser.parse_known_args(argv)[0].port is not None
+
+
+def add_target_command(commands: Commands, name: str, run: Run) -> argparse.ArgumentParser:
+    """A command on either MODEL or a served model. For a served one, `model` is None."""
+    if commands.has_port:
+        parser = add_command(commands, name, run)
+        add_learner_options(parser)
+        parser.set_defaults(model=None)
+    else:
+        parser = add_model_command(commands, name, run)
+    add_port_options(parser, "use a served model, and leave MODEL out")
+    return parser
 
 
 def add_port_options(parser: argparse.ArgumentParser, title: str, required: bool = False) -> None:
@@ -41,21 +54,8 @@ def add_port_options(parser: argparse.ArgumentParser, title: str, required: bool
     )
 
 
-def with_model(argv: Sequence[str]) -> list[str]:
-    """Fill MODEL's place: were it optional, argparse would take the first image for it."""
-    words = list(argv)
-    options = words[: words.index("--")] if "--" in words else words
-    if words and words[0] in _COMMANDS and any(map(_PORT_OPTION.match, options)):
-        words.insert(1, _SERVED)
-    return words
-
-
-def is_served(args: argparse.Namespace) -> bool:
-    return str(args.model) == _SERVED
-
-
 def open_target(args: argparse.Namespace, *, read_only: bool = False) -> Target:
-    if not is_served(args):
+    if args.model is not None:
         return open_learner(args, read_only=read_only)
     for name, default in _SERVER_OPTIONS.items():
         if getattr(args, name) != default:

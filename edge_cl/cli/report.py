@@ -4,12 +4,12 @@ import argparse
 
 from ..inputs.sizes import parse_size
 from ..learner import Learner
-from .common import Commands, Exit, add_model_command, complain, show
-from .remote import open_target
+from .common import Commands, Exit, complain, show
+from .remote import add_target_command, open_target
 
 
 def register(commands: Commands) -> None:
-    parser = add_model_command(commands, "report", report)
+    parser = add_target_command(commands, "report", report)
     parser.add_argument(
         "--measure", action="store_true", help="measure RAM in a fresh process, not estimate it"
     )

@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .common import Commands, Exit, add_command, complain, images_at, new_bar, printable
-from .export import report, size
+from .common import Commands, Exit, add_command, complain, image_size, images_at, new_bar, printable
+from .export import report
 from .learn import add_region, class_folders
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "adapt", adapt)
     parser.add_argument("source", metavar="SOURCE", help="a preset, a timm name or a checkpoint")
     parser.add_argument("folder", metavar="FOLDER", type=Path, help="images; no labels are needed")
-    parser.add_argument("--size", metavar="S", type=size, help="for a timm network")
+    parser.add_argument("--size", metavar="S", type=image_size, help="for a timm network")
     parser.add_argument(
         "--distillation", metavar="W", type=float, help="how firmly to keep what SOURCE knows (1)"
     )

@@ -1,7 +1,9 @@
 import pytest
 from helpers import picture_folders
+from PIL import Image
 
 from edge_cl import Extractor, Learner
+from edge_cl.cli.common import image_size
 
 
 @pytest.fixture
@@ -50,6 +52,37 @@ def test_a_damaged_image_is_named_and_only_its_class_is_left_out(run, path, trai
     assert (len(answers), "nut/3.png" in err) == (5, True)
 
 
+def test_an_unreadable_image_does_not_make_predict_read_the_others_again(
+    run, learned, train, monkeypatch
+):
+    (train / "nut/3.png").write_bytes(b"torn")
+    opened, open_image = [], Image.open
+    monkeypatch.setattr(Image, "open", lambda *a, **k: opened.append(a) or open_image(*a, **k))
+    answers, _ = run("predict", learned, train, "--json", code=1)
+    assert (len(answers), len(opened)) == (17, 18)
+
+
+@pytest.mark.parametrize(
+    ("text", "size"), [("224", (224, 224)), ("320x240", (320, 240)), ("8 × 6", (8, 6))]
+)
+def test_image_sizes(text, size):
+    assert image_size(text) == size
+
+
+@pytest.mark.parametrize("text", ["", "0x4", "4x", "-4", "1x2x3", "99999x99999"])
+def test_a_bad_image_size_is_wrong_usage(run, text):
+    for command in (["freeze", "m.ecl", "--frame"], ["export", "--size"]):
+        with pytest.raises(SystemExit, match="2"):
+            run(*command, text, "-o", "x.onnx")
+
+
+def test_a_model_or_a_label_may_have_any_name(run, learned, monkeypatch):
+    monkeypatch.chdir(learned.parent)
+    learned.rename("the served model")
+    run("rename", "the served model", "--", "nut", "--port")
+    assert "1\t--port\n" in run("labels", "the served model")[0]
+
+
 def test_too_many_classes_are_refused_before_any_work(run, path, train, tiny):
     _, err = run("learn", path, train, "--extractor", tiny.path, "--max-classes", 2, code=3)
     assert "--max-classes" in err
@@ -71,6 +104,7 @@ def test_missing_things_are_named(run, path, train, tmp_path):
 def test_export_writes_the_default_extractor_and_overwrites_nothing_else(run, tmp_path):
     (result,), _ = run("export", "default", "-o", tmp_path / "x.onnx", "--json")
     assert Extractor.load(tmp_path / "x.onnx").identity == result["identity"]
+    assert "published identity" in run("export", "fast", "-o", tmp_path / "fast.onnx")[0]
     (tmp_path / "mine.onnx").write_bytes(b"mine")
     run("export", "default", "-o", tmp_path / "mine.onnx", code=1)
     assert (tmp_path / "mine.onnx").read_bytes() == b"mine"

@@ -50,6 +50,13 @@ def encoded(pixels, format, **options):
     return file.getvalue()
 
 
+def test_predict_each_goes_on_after_an_unreadable_image(bench, tiny, path):
+    local = seeing(tiny, path, accept_rate=1)
+    for side in (local, bench.serve(path).client()):
+        first, error, last = side.predict_each([pictures(0, 1)[0], b"torn", pictures(2, 1)[0]])
+        assert (first.nearest, type(error), last.nearest) == ("c0", BadImage, "c2")
+
+
 def test_a_model_taught_over_the_line_is_the_one_taught_locally(bench, tiny, path, tmp_path):
     Learner.create(path, tiny)
     client, local = bench.serve(path).client(), Learner.create(None, tiny)
