@@ -1,5 +1,8 @@
 """Everything edge-cl raises on purpose. A call that raises has changed nothing."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class EdgeCLError(Exception):
     """Base of all edge-cl errors."""
@@ -71,3 +74,12 @@ class Conflict(EdgeCLError):
 
 class Unsupported(EdgeCLError):
     """The model's method does not offer this operation."""
+
+
+@contextmanager
+def requires_extra(extra: str, error: type[EdgeCLError] = BadExtractor) -> Iterator[None]:
+    """Around an import: if it fails, say which of edge-cl's extras has the missing package."""
+    try:
+        yield
+    except ImportError as cause:
+        raise error(f"this needs edge-cl's [{extra}] extra ({cause})") from cause

@@ -13,14 +13,13 @@ import numpy as np
 import onnx
 
 from ..arrays import Array
-from ..errors import BadArgument, BadExtractor, BadImage
+from ..errors import BadArgument, BadExtractor, BadImage, requires_extra
 from ..extractors import Extractor
 from ..extractors.seal import sealed
 from ..inputs.images import ColorOrder, Framing, Images, each_image, to_pixels
 from ..inputs.resizing import Size
 from ..storage.durable import write_new
 from .checking import largest_error, loaded, sample_images, source_features, within_tolerance
-from .extras import needing
 from .narrowing import Method, narrow
 from .preprocessing import Preprocessing
 from .presets import PRESETS, default_extractor
@@ -111,7 +110,7 @@ def open_source(source: Any, stated: Settings) -> Source:
         return from_onnx(preset, stated)
     if isinstance(source, os.PathLike) or (isinstance(source, str) and is_file_name(source)):
         return from_onnx(Path(source), stated)
-    with needing("torch"):
+    with requires_extra("torch"):
         from .sources.from_torch import from_torch, timm_network
 
         named = isinstance(source, str)

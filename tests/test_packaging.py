@@ -37,7 +37,9 @@ def test_a_fresh_install_learns_and_predicts(route, tmp_path, accurate):
     record = next(site.glob("edge_cl-*.dist-info")) / "RECORD"
     installed = {line.split("/")[0] for line in record.read_text().splitlines()}
     assert installed == {"edge_cl", record.parent.name, ".."}  # ".." is the command
-    assert not any((site / name).exists() for name in ("torch", "onnx", "huggingface_hub"))
+    assert not any(
+        (site / name).exists() for name in ("torch", "onnx", "huggingface_hub", "jinja2")
+    )
 
     picture_folders(tmp_path / "train", ["a", "b"])
     run("env/bin/edge-cl", "learn", "m.ecl", "train", "--extractor", accurate.path, cwd=tmp_path)
@@ -45,6 +47,8 @@ def test_a_fresh_install_learns_and_predicts(route, tmp_path, accurate):
     assert json.loads(answer)["label"] == "b"
     run("env/bin/edge-cl", "c-client", "firmware", cwd=tmp_path)
     assert "ecl_poll" in (tmp_path / "firmware/edge_cl.c").read_text()
+    templates = "edge_cl/evaluation/templates"
+    assert all((site / templates / file.name).exists() for file in (ROOT / templates).iterdir())
 
 
 def test_quickstart(tmp_path):

@@ -22,7 +22,7 @@ from . import (
     serve,
     train,
 )
-from .common import Commands, Exit, complain
+from .common import Commands, Exit, print_error
 
 _EPILOG = """exit codes:
   0  done
@@ -67,11 +67,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return Exit.FAILED
     except (EdgeCLError, OSError) as error:
-        complain(str(error))
+        print_error(str(error))
         if isinstance(error, BudgetExceeded):
             return Exit.OVER_LIMIT
         return Exit.USAGE if isinstance(error, BadArgument) else Exit.FAILED
     except KeyboardInterrupt:
-        complain("interrupted; what was reported as learned is saved")
+        print_error("interrupted; what was reported as learned is saved")
         return Exit.INTERRUPTED
     return code

@@ -115,7 +115,7 @@ def show(args: argparse.Namespace, data: dict[str, Any], text: str) -> None:
     print(json.dumps(data) if args.json else text, flush=True)
 
 
-def complain(message: str) -> None:
+def print_error(message: str) -> None:
     print(f"edge-cl: {message}", file=sys.stderr)
 
 

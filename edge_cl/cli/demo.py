@@ -27,11 +27,11 @@ def demo(args: argparse.Namespace) -> int:
     from ..demo import PARTS, photographs
     from ..export import default_extractor
 
-    def say(text: str) -> None:
+    def print_text(text: str) -> None:
         if not args.json:
             print(text, flush=True)
 
-    say("These parts are rendered, not photographed, in random poses under random light.\n")
+    print_text("These parts are rendered, not photographed, in random poses under random light.\n")
     extractor = args.extractor or default_extractor()
     rng = np.random.default_rng(0)
     parts = list(PARTS)[:CLASSES]
@@ -51,7 +51,9 @@ def demo(args: argparse.Namespace) -> int:
             ) as bar:
                 learner.learn_class(bar, part)
             size = learner.memory_report().file_bytes
-            say(f"learned {part:<8} from {TEACHING_IMAGES} images; the model is {size:>7,} bytes")
+            print_text(
+                f"learned {part:<8} from {TEACHING_IMAGES} images; the model is {size:>7,} bytes"
+            )
 
         truth = [part for part in (*parts, *UNTAUGHT) for _ in range(TEST_IMAGES)]
         unseen = (image for part in truth for image in photographs(part, 1, rng))

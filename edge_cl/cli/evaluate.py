@@ -11,8 +11,8 @@ from .common import (
     Commands,
     Exit,
     add_model_command,
-    complain,
     open_learner,
+    print_error,
     printable,
     progress_bar,
     show,
@@ -40,7 +40,9 @@ def register(commands: Commands) -> None:
     parser.add_argument("folder", metavar="FOLDER", type=Path, help="one subfolder a true label")
     add_accept_rate(parser)
     files = parser.add_argument_group("files to write")
-    files.add_argument("--html", metavar="FILE", type=Path, help="one self-contained page")
+    files.add_argument(
+        "--html", metavar="FILE", type=Path, help="one self-contained page ([report] extra)"
+    )
     files.add_argument("--csv", metavar="FILE", type=Path, help="a row for each class")
     files.add_argument("--images-csv", metavar="FILE", type=Path, help="a row for each image")
     limits = parser.add_argument_group(
@@ -56,13 +58,11 @@ def evaluate(args: argparse.Namespace) -> int:
     Folders that were never taught count as unknown, and should be rejected. An unreadable image
     is named on standard error, and the others are still scored.
     """
-    from ..evaluation import page, scoring, spreadsheet, text
+    from ..evaluation import scoring, spreadsheet, text
 
     classes_start = spreadsheet.to_csv(spreadsheet.CLASS_COLUMNS)
     images_start = spreadsheet.to_csv(spreadsheet.IMAGE_COLUMNS)
-    check_outputs(
-        [(args.html, page.START), (args.csv, classes_start), (args.images_csv, images_start)]
-    )
+    check_outputs(args.html, [(args.csv, classes_start), (args.images_csv, images_start)])
     with open_learner(args, read_only=True) as learner:
         if not learner.extractor.takes_images:
             raise BadArgument(
@@ -75,6 +75,8 @@ def evaluate(args: argparse.Namespace) -> int:
         summary = result.to_dict()
         failures = unmet_limits(args, summary)
         if args.html:
+            from ..evaluation import page
+
             title = f"{printable(Path(args.model.name))} on {printable(args.folder)}"
             html = page.evaluation_page(result, learner.memory_report(), title, failures)
             write_report(args.html, page.START, html)
@@ -84,7 +86,7 @@ def evaluate(args: argparse.Namespace) -> int:
         write_report(args.images_csv, images_start, spreadsheet.images_csv(result))
     summary |= {"accept_rate": args.accept_rate, "failures": failures}
     show(args, summary, text.evaluation_text(result))
-    return verdict(result.unreadable, failures)
+    return report_problems(result.unreadable, failures)
 
 
 def labelled_files(folder: Path) -> dict[str, list[Path]]:
@@ -104,10 +106,10 @@ def unmet_limits(args: argparse.Namespace, summary: dict[str, Any]) -> list[str]
     return failures
 
 
-def verdict(unreadable: "list[Unreadable]", failures: list[str]) -> int:
+def report_problems(unreadable: "list[Unreadable]", failures: list[str]) -> int:
     """Name what went wrong, and give the exit code."""
     for problem in [*(entry.error for entry in unreadable), *failures]:
-        complain(problem)
+        print_error(problem)
     if failures:
         return Exit.OVER_LIMIT
     return Exit.FAILED if unreadable else Exit.DONE

@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import BadArgument
+from ..errors import BadArgument, requires_extra
 from ..inputs.resizing import RESAMPLINGS
 from ..inputs.sizes import format_size
 from .common import Commands, Exit, add_command, image_size, images_at, printable, show
@@ -60,9 +60,7 @@ def export(args: argparse.Namespace) -> int:
 
     The export is checked against its source, and nothing is written unless they agree.
     """
-    from ..export.extras import needing
-
-    with needing("export"):
+    with requires_extra("export"):
         from ..export.calibrate import calibrate
         from ..export.exporting import export_extractor, list_layers, written
 

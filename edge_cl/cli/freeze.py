@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ..errors import BadArgument
+from ..errors import BadArgument, requires_extra
 from ..extractors.network import start_session
 from ..inputs.images import WHOLE_FRAME, Framing, to_pixels
 from ..inputs.resizing import Resizer, Size
@@ -15,10 +15,10 @@ from .common import (
     Commands,
     Exit,
     add_model_command,
-    complain,
     image_size,
     images_at,
     open_learner,
+    print_error,
     printable,
     progress_bar,
     show,
@@ -45,9 +45,7 @@ def register(commands: Commands) -> None:
 
 def freeze(args: argparse.Namespace) -> int:
     """Write the extractor and the classes as one ONNX graph, which needs no edge-cl to run."""
-    from ..export.extras import needing
-
-    with needing("export"):
+    with requires_extra("export"):
         from ..export.freezing import frozen
 
     with open_learner(args, read_only=True) as learner:
@@ -56,7 +54,7 @@ def freeze(args: argparse.Namespace) -> int:
         files = images_at(args.check) if args.check else []
         data = frozen(learner, args.frame)
         session = start_session(data, learner.extractor.threads)
-        differing, gap = _compared(learner, session, files, args.frame)
+        differing, confidence_error = _compare_with_predict(learner, session, files, args.frame)
         labels, region = learner.labels, WHOLE_FRAME if args.frame else learner.region
     write_new(args.output, data)
 
@@ -70,23 +68,23 @@ def freeze(args: argparse.Namespace) -> int:
     if files:
         lines.append(
             f"it answers as predict does on {len(files) - len(differing):,} of {len(files):,} "
-            f"images; confidence differs by at most {gap:.1g}"
+            f"images; confidence differs by at most {confidence_error:.1g}"
         )
     summary = {"file": str(args.output), "bytes": len(data), "labels": labels, "region": region}
     summary |= {"input": given.name, "input_shape": given.shape}
     summary |= {"checked": len(files), "differing": list(map(str, differing))}
     show(args, summary, "\n".join(lines))
     for file in differing:
-        complain(f"the graph and predict differ on {str(file)!r}")
+        print_error(f"the graph and predict differ on {str(file)!r}")
     return Exit.FAILED if differing else Exit.DONE
 
 
-def _compared(
+def _compare_with_predict(
     learner: Learner, session: Any, files: list[Path], frame: Size | None
 ) -> tuple[list[Path], float]:
     """The images with another answer, and the largest difference in confidence."""
     predictor, labels = learner.predictor(), learner.labels
-    differing, gap = [], 0.0
+    differing, confidence_error = [], 0.0
     for file in progress_bar(files, len(files), "checking"):
         image = to_pixels(file, Resizer(*frame, "bicubic"), Framing()) if frame else file
         embedded = learner.extractor.embed_one(image, learner.framing)
@@ -98,5 +96,5 @@ def _compared(
         answer = (class_id if class_id >= 0 else None, labels[nearest])
         if answer != (expected.class_id, expected.nearest):
             differing.append(file)
-        gap = max(gap, abs(float(confidence) - expected.confidence))
-    return differing, gap
+        confidence_error = max(confidence_error, abs(float(confidence) - expected.confidence))
+    return differing, confidence_error

@@ -16,8 +16,8 @@ from ..model.state import clean_label
 from .common import (
     Commands,
     Exit,
-    complain,
     images_at,
+    print_error,
     progress_bar,
     show,
 )
@@ -74,7 +74,7 @@ def learn(args: argparse.Namespace) -> int:
                 try:
                     result = _learn_class(args, learner, label, files)
                 except (BadImage, Conflict, Unsupported) as error:
-                    complain(f"{label!r} was not learned: {error}")
+                    print_error(f"{label!r} was not learned: {error}")
                     continue
                 missing.remove(label)
                 done = "skipped" if result.repeated else "learned"
@@ -82,7 +82,7 @@ def learn(args: argparse.Namespace) -> int:
                 show(args, asdict(result), "\n  warning: ".join(lines + result.warnings))
         finally:
             if missing:
-                complain(f"not learned: {', '.join(map(repr, missing))}")
+                print_error(f"not learned: {', '.join(map(repr, missing))}")
         if not args.json:
             print(learner.memory_report().summary())
     return Exit.FAILED if missing else Exit.DONE
@@ -102,13 +102,15 @@ def class_folders(folder: Path) -> dict[str, list[Path]]:
         if files := image_files(child):
             classes.setdefault(_label_of(child), []).extend(files)
         else:
-            complain(f"passing over {str(child)!r}: it has no images")
+            print_error(f"passing over {str(child)!r}: it has no images")
     loose = loose_images(folder)
     if not classes:
         advice = "; to learn its images as one class, give --label" if loose else ""
         raise BadImage(f"{str(folder)!r} has no class folders with images{advice}")
     if loose:
-        complain(f"passing over {len(loose)} images outside any class folder, as {loose[0].name!r}")
+        print_error(
+            f"passing over {len(loose)} images outside any class folder, as {loose[0].name!r}"
+        )
     return classes
 
 

@@ -4,12 +4,17 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..errors import BadArgument, StorageError
+from ..errors import BadArgument, EdgeCLError, StorageError, requires_extra
 from ..storage.durable import real_path, writing
 
 
-def check_outputs(outputs: Iterable[tuple[Path | None, str]]) -> None:
-    """Refuse before the long work what `write_report` would refuse after it."""
+def check_outputs(html: Path | None, others: Iterable[tuple[Path | None, str]] = ()) -> None:
+    """Refuse before the long work what would be refused after it. See `write_report`."""
+    outputs = list(others)
+    if html is not None:
+        with requires_extra("report", EdgeCLError):
+            from ..evaluation import page
+        outputs.append((html, page.START))
     taken = set()
     for path, start in outputs:
         if path is None:

@@ -10,7 +10,7 @@ from ..inputs.images import Framing, clean_region
 from ..learner import DEFAULT_MAX_CLASSES
 from ..methods import METHODS
 from .common import Commands, add_command, show
-from .evaluate import image_counter, labelled_files, verdict
+from .evaluate import image_counter, labelled_files, report_problems
 from .outputs import check_outputs, write_report
 
 if TYPE_CHECKING:
@@ -38,7 +38,9 @@ def register(commands: Commands) -> None:
         "--extractor", metavar="FILE", type=Path, help="ONNX extractor (default: the preset)"
     )
     source.add_argument("--dim", metavar="D", type=int, help="the width of your feature vectors")
-    parser.add_argument("--html", metavar="FILE", type=Path, help="write a page with the curve")
+    parser.add_argument(
+        "--html", metavar="FILE", type=Path, help="write a page with the curve ([report] extra)"
+    )
     measuring = parser.add_argument_group("with FOLDER")
     measuring.add_argument(
         "--test", metavar="FOLDER", type=Path, help="score on these (default: hold out a quarter)"
@@ -54,11 +56,13 @@ def plan(args: argparse.Namespace) -> int:
 
     With FOLDER it also teaches a model at each budget, in memory, and measures its accuracy.
     """
-    from ..evaluation import page, text
+    from ..evaluation import text
 
-    check_outputs([(args.html, page.START)])
-    comparison = _measured(args) if args.folder else _sized(args)
+    check_outputs(args.html)
+    comparison = _compare_accuracies(args) if args.folder else _compare_sizes(args)
     if args.html:
+        from ..evaluation import page
+
         write_report(args.html, page.START, page.comparison_page(comparison))
     show(args, comparison.to_dict(), text.comparison_text(comparison))
     failures = [
@@ -66,10 +70,10 @@ def plan(args: argparse.Namespace) -> int:
         for option in comparison.budgets
         if option.plan is None
     ]
-    return verdict(comparison.unreadable, failures)
+    return report_problems(comparison.unreadable, failures)
 
 
-def _sized(args: argparse.Namespace) -> "Comparison":
+def _compare_sizes(args: argparse.Namespace) -> "Comparison":
     from ..export.presets import DEFAULT_PRESET, PRESETS
 
     if args.test or args.region:
@@ -80,10 +84,10 @@ def _sized(args: argparse.Namespace) -> "Comparison":
         dim = Extractor.vectors(args.dim).dim
     else:  # without downloading it
         dim = sum(tap.channels for tap in PRESETS[DEFAULT_PRESET].taps)
-    return _compared(args, dim, DEFAULT_MAX_CLASSES)
+    return _compare(args, dim, DEFAULT_MAX_CLASSES)
 
 
-def _measured(args: argparse.Namespace) -> "Comparison":
+def _compare_accuracies(args: argparse.Namespace) -> "Comparison":
     from ..evaluation.samples import Reader
     from ..evaluation.trial import measure, split
     from ..export import default_extractor
@@ -99,13 +103,13 @@ def _measured(args: argparse.Namespace) -> "Comparison":
     extractor = Extractor.load(
         args.extractor or str(default_extractor().path), threads=args.threads
     )
-    comparison = _compared(args, extractor.dim, len(folders))
+    comparison = _compare(args, extractor.dim, len(folders))
     with image_counter("measuring", teaching, test) as bar:
         measure(comparison, Reader(extractor, framing, bar.update), teaching, test)
     return comparison
 
 
-def _compared(args: argparse.Namespace, dim: int, default_classes: int) -> "Comparison":
+def _compare(args: argparse.Namespace, dim: int, default_classes: int) -> "Comparison":
     from ..evaluation.budgets import compare
 
     classes = default_classes if args.max_classes is None else args.max_classes

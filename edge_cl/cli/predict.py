@@ -9,8 +9,8 @@ from ..learner import DEFAULT_ACCEPT_RATE
 from .common import (
     Commands,
     Exit,
-    complain,
     images_at,
+    print_error,
     printable,
     progress_bar,
     show,
@@ -51,7 +51,7 @@ def predict(args: argparse.Namespace) -> int:
             answers = iter(progress_bar(answers, len(files), "predicting"))
         for file, answer in zip(files, answers, strict=True):
             if isinstance(answer, BadImage):
-                complain(str(answer))
+                print_error(str(answer))
                 code = Exit.FAILED
             else:
                 text = (

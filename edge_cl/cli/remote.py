@@ -67,10 +67,10 @@ def open_target(args: argparse.Namespace, *, read_only: bool = False) -> Target:
 def open_client(args: argparse.Namespace) -> "Client":
     from ..firmware_bridge import Client
 
-    return Client(args.port, baud=baud_of(args), dtr=args.dtr)
+    return Client(args.port, baud=baud_rate(args), dtr=args.dtr)
 
 
-def baud_of(args: argparse.Namespace) -> int:
+def baud_rate(args: argparse.Namespace) -> int:
     from ..firmware_bridge.protocol import DEFAULT_BAUD
 
     return DEFAULT_BAUD if args.baud is None else int(args.baud)

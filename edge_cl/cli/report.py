@@ -4,7 +4,7 @@ import argparse
 
 from ..inputs.sizes import parse_size
 from ..learner import Learner
-from .common import Commands, Exit, complain, show
+from .common import Commands, Exit, print_error, show
 from .remote import add_target_command, open_target
 
 
@@ -37,7 +37,7 @@ def report(args: argparse.Namespace) -> int:
     needs = {"flash": memory.full_flash_bytes, "RAM": memory.ram.full_learn_peak_bytes}
     over = [name for name, limit in limits.items() if needs[name] > limit]
     for name in over:
-        complain(
+        print_error(
             f"when full it needs {needs[name]:,} bytes of {name}; the limit is {limits[name]:,}"
         )
     return Exit.OVER_LIMIT if over else Exit.DONE

@@ -13,7 +13,7 @@ from ..learner import Learner
 from .common import Commands, Exit, add_command, add_model_command, new_bar, printable, show
 from .learn import add_settings, open_or_create
 from .predict import add_accept_rate
-from .remote import add_port_options, baud_of, open_client
+from .remote import add_port_options, baud_rate, open_client
 
 
 def register(commands: Commands) -> None:
@@ -72,7 +72,7 @@ def serve(args: argparse.Namespace) -> int:
             firmware_bridge.serve(
                 learner,
                 args.port,
-                baud=baud_of(args),
+                baud=baud_rate(args),
                 capture=capture,
                 read_only=args.read_only,
                 dtr=args.dtr,

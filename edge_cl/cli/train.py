@@ -6,7 +6,17 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .common import Commands, Exit, add_command, complain, image_size, images_at, new_bar, printable
+from ..errors import requires_extra
+from .common import (
+    Commands,
+    Exit,
+    add_command,
+    image_size,
+    images_at,
+    new_bar,
+    print_error,
+    printable,
+)
 from .export import report
 from .learn import add_region, class_folders
 
@@ -52,9 +62,7 @@ def train(args: argparse.Namespace) -> int:
 
     It saves after every epoch; the same command again goes on from there.
     """
-    from ..export.extras import needing
-
-    with needing("torch"):
+    with requires_extra("torch"):
         from ..export.training import train_extractor
 
     return _run(args, partial(train_extractor, class_folders(args.folder)), "architecture")
@@ -66,9 +74,7 @@ def adapt(args: argparse.Namespace) -> int:
     The result is a new extractor, for new models. It saves after every epoch; the same command
     again goes on from there.
     """
-    from ..export.extras import needing
-
-    with needing("torch"):
+    with requires_extra("torch"):
         from ..export.training import adapt_extractor
 
     job = partial(adapt_extractor, args.source, images_at(args.folder))
@@ -86,12 +92,14 @@ def _run(args: argparse.Namespace, job: Callable[..., "Trained"], *own_options: 
             bar.set_postfix(epoch=step.epoch, loss=f"{step.loss:.3f}", refresh=False)
             bar.update()
             if bar.disable and step.saved:  # A log gets a line an epoch instead.
-                complain(f"epoch {step.epoch}: loss {step.loss:.3f}, {step.done / step.total:.0%}")
+                print_error(
+                    f"epoch {step.epoch}: loss {step.loss:.3f}, {step.done / step.total:.0%}"
+                )
 
         try:
             done = job(args.output, progress=progress, **options)
         except KeyboardInterrupt:
-            complain("interrupted; the same command again goes on from the last whole epoch")
+            print_error("interrupted; the same command again goes on from the last whole epoch")
             return Exit.INTERRUPTED
     lines = (
         f"loss        {done.losses[0]:.3f} in the first epoch, {done.losses[-1]:.3f} in the last",

@@ -9,7 +9,7 @@ from ..flows.gaussian import principal_rows
 COMPONENTS, PERPLEXITY = 50, 15
 
 
-def on_plane(x: Array) -> tuple[Array, str]:  # [n, d] -> [n, 2] from 0 to 1
+def project_to_2d(x: Array) -> tuple[Array, str]:  # [n, d] -> [n, 2] from 0 to 1
     """The points, and how they were placed."""
     x = x - x.mean(axis=0)
     axes = principal_rows(x, COMPONENTS)

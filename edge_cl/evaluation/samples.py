@@ -10,7 +10,7 @@ from ..extractors.extractor import Embedded, Extractor
 from ..inputs.images import Framing, Images
 
 Labelled = Mapping[str, Images]  # by label: a folder, a batch or any iterable
-Tick = Callable[[], object]  # called once an image
+OnImage = Callable[[], object]  # called once an image
 
 
 class Sample(NamedTuple):
@@ -27,23 +27,27 @@ class Unreadable(NamedTuple):
 class Reader:
     """Embeds images in order, and lists those that it could not."""
 
-    def __init__(self, extractor: Extractor, framing: Framing, tick: Tick | None = None) -> None:
-        self.extractor, self.framing, self._tick = extractor, framing, tick
+    def __init__(
+        self, extractor: Extractor, framing: Framing, on_image: OnImage | None = None
+    ) -> None:
+        self.extractor, self.framing, self._on_image = extractor, framing, on_image
         self.unreadable: list[Unreadable] = []
 
     def read(self, label: str, images: Images) -> Iterator[Sample]:
         paths: deque[str | None] = deque()  # of the images that are in flight
 
-        def noted(image: Any) -> Any:
+        def remember_path(image: Any) -> Any:
             paths.append(os.fspath(image) if isinstance(image, str | os.PathLike) else None)
             return image
 
-        results = self.extractor.attempts(map(noted, self.extractor.each(images)), self.framing)
+        results = self.extractor.attempts(
+            map(remember_path, self.extractor.each(images)), self.framing
+        )
         for number, result in enumerate(results):
             path = paths.popleft()
             name = path or f"{label}[{number}]"
-            if self._tick:
-                self._tick()
+            if self._on_image:
+                self._on_image()
             if isinstance(result, BadImage):
                 error = str(result) if path else f"{name}: {result}"
                 self.unreadable.append(Unreadable(name, label, error))

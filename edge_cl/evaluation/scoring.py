@@ -11,7 +11,7 @@ from ..errors import BadArgument
 from ..learner import Learner
 from ..methods.training_set import Reservoir, digest_of
 from ..model.state import Model, clean_label
-from .samples import Labelled, Reader, Sample, Tick, Unreadable
+from .samples import Labelled, OnImage, Reader, Sample, Unreadable
 from .tally import Answer, Outcome, Tally
 
 CONFUSED_PAIRS = 10
@@ -26,7 +26,7 @@ class Confusion(NamedTuple):
     accepted: int  # of these images; the others were rejected
 
 
-class Seen(NamedTuple):
+class Example(NamedTuple):
     answer: Answer
     values: Array  # its pixels or its features
 
@@ -41,16 +41,16 @@ class Evaluation:
     folders: dict[str, Tally] = field(default_factory=dict)
     unreadable: list[Unreadable] = field(default_factory=list)
     learned_from: list[str] = field(default_factory=list)  # folders that were a lesson
-    worst: dict[Outcome, list[Seen]] = field(default_factory=lambda: defaultdict(list))
-    points: Reservoir[Seen] = field(default_factory=lambda: Reservoir(MAP_POINTS))
+    worst: dict[Outcome, list[Example]] = field(default_factory=lambda: defaultdict(list))
+    points: Reservoir[Example] = field(default_factory=lambda: Reservoir(MAP_POINTS))
 
     def add(self, answer: Answer, sample: Sample) -> None:
         self.answers.append(answer)
         self.total.add(answer)
         self.folders[answer.folder].add(answer)
-        self.points.offer(Seen(answer, sample.embedded.features))
+        self.points.offer(Example(answer, sample.embedded.features))
         worst = self.worst[answer.outcome]
-        insort(worst, Seen(answer, sample.embedded.source), key=_mildness)
+        insort(worst, Example(answer, sample.embedded.source), key=_worst_first)
         del worst[WORST_KEPT:]
 
     @property
@@ -69,12 +69,12 @@ class Evaluation:
     @property
     def confused(self) -> list[Confusion]:
         """Most frequent first. Untaught images count only when they were accepted."""
-        astray = [
+        mistakes = [
             answer
             for answer in self.answers
             if answer.nearest != answer.folder and answer.outcome != Outcome.UNTAUGHT_REJECTED
         ]
-        pairs = Counter((answer.folder, answer.nearest) for answer in astray)
+        pairs = Counter((answer.folder, answer.nearest) for answer in mistakes)
         return [
             Confusion(folder, nearest, images, self.folders[folder].labels[nearest])
             for (folder, nearest), images in pairs.most_common(CONFUSED_PAIRS)
@@ -86,16 +86,16 @@ class Evaluation:
             "these classes were not tested": self.untested,
             "the model learned from these very images, which flatters it": self.learned_from,
         }
-        return [f"{text}: {_listed(labels)}" for text, labels in notes.items() if labels]
+        return [f"{text}: {_short_list(labels)}" for text, labels in notes.items() if labels]
 
     def rows(self) -> list[dict[str, Any]]:
         """One a folder: the classes from the least accurate up, then the untaught."""
         ids = {record.label: record.id for record in self.model.classes}
-        lost = Counter(entry.folder for entry in self.unreadable)
+        unreadable = Counter(entry.folder for entry in self.unreadable)
         rows = [
-            {"label": label, "class_id": ids.get(label), "unreadable": lost[label]}
+            {"label": label, "class_id": ids.get(label), "unreadable": unreadable[label]}
             | tally.to_dict()
-            | {"answers": {said: count for said, count in tally.labels.items() if said}}
+            | {"answers": {answer: count for answer, count in tally.labels.items() if answer}}
             | {"rejected": tally.labels[None]}
             for label, tally in self.folders.items()
         ]
@@ -114,12 +114,12 @@ class Evaluation:
         }
 
 
-def evaluate(learner: Learner, images: Labelled, tick: Tick | None = None) -> Evaluation:
+def evaluate(learner: Learner, images: Labelled, on_image: OnImage | None = None) -> Evaluation:
     """Score images, or feature vectors, by their true label. Labels never taught are unknown."""
     if not isinstance(images, Mapping):
         raise BadArgument('give the images by their true label, as {"bolt": "test/bolt"}')
     predictor = learner.predictor()
-    reader = Reader(learner.extractor, learner.framing, tick)
+    reader = Reader(learner.extractor, learner.framing, on_image)
     result = Evaluation(predictor.head.model, unreadable=reader.unreadable)
     for name, members in images.items():
         label, digest = clean_label(name), 0
@@ -134,11 +134,11 @@ def evaluate(learner: Learner, images: Labelled, tick: Tick | None = None) -> Ev
     return result
 
 
-def _mildness(seen: Seen) -> float:
+def _worst_first(example: Example) -> float:
     """A rejection is worse the stranger the image seemed; an acceptance, the more familiar."""
-    return -seen.answer.novelty if seen.answer.label is None else seen.answer.novelty
+    return -example.answer.novelty if example.answer.label is None else example.answer.novelty
 
 
-def _listed(labels: list[str], most: int = 5) -> str:
+def _short_list(labels: list[str], most: int = 5) -> str:
     more = f" and {len(labels) - most} more" if len(labels) > most else ""
     return ", ".join(map(repr, labels[:most])) + more

@@ -22,8 +22,10 @@ def classes_csv(evaluation: Evaluation) -> str:
 
 
 def images_csv(evaluation: Evaluation) -> str:
-    lost = [entry._asdict() | {"outcome": "unreadable"} for entry in evaluation.unreadable]
-    return to_csv(IMAGE_COLUMNS, [*(answer._asdict() for answer in evaluation.answers), *lost])
+    unreadable = [entry._asdict() | {"outcome": "unreadable"} for entry in evaluation.unreadable]
+    return to_csv(
+        IMAGE_COLUMNS, [*(answer._asdict() for answer in evaluation.answers), *unreadable]
+    )
 
 
 def to_csv(columns: tuple[str, ...], rows: Iterable[Mapping[str, Any]] = ()) -> str:

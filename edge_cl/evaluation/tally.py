@@ -29,17 +29,27 @@ class Answer(NamedTuple):
     confidence: float
     novelty: float
 
+    @property
+    def correct(self) -> bool:
+        return self.outcome in (Outcome.RIGHT, Outcome.UNTAUGHT_REJECTED)
+
     @classmethod
     def of(cls, predictor: Predictor, folder: str, sample: Sample) -> "Answer":
-        said = predictor(sample.embedded.features)
+        prediction = predictor(sample.embedded.features)
         if predictor.head.model.find(folder) is None:
-            outcome = Outcome.UNTAUGHT_ACCEPTED if said.label else Outcome.UNTAUGHT_REJECTED
-        elif said.label is None:
+            outcome = Outcome.UNTAUGHT_ACCEPTED if prediction.label else Outcome.UNTAUGHT_REJECTED
+        elif prediction.label is None:
             outcome = Outcome.MISSED
         else:
-            outcome = Outcome.RIGHT if said.label == folder else Outcome.WRONG
+            outcome = Outcome.RIGHT if prediction.label == folder else Outcome.WRONG
         return cls(
-            sample.image, folder, outcome, said.label, said.nearest, said.confidence, said.novelty
+            sample.image,
+            folder,
+            outcome,
+            prediction.label,
+            prediction.nearest,
+            prediction.confidence,
+            prediction.novelty,
         )
 
 
@@ -80,10 +90,12 @@ class Tally:
         """Wilson's 95% interval, which holds for few images and for rates near 1."""
         if (accuracy := self.accuracy) is None:
             return None
-        pull = Z_95**2 / self.taught_images
-        centre = (accuracy + pull / 2) / (1 + pull)
-        half = math.sqrt(pull * (accuracy * (1 - accuracy) + pull / 4)) / (1 + pull)
-        return max(centre - half, 0.0), min(centre + half, 1.0)
+        z2_over_n = Z_95**2 / self.taught_images
+        centre = (accuracy + z2_over_n / 2) / (1 + z2_over_n)
+        half_width = math.sqrt(z2_over_n * (accuracy * (1 - accuracy) + z2_over_n / 4)) / (
+            1 + z2_over_n
+        )
+        return max(centre - half_width, 0.0), min(centre + half_width, 1.0)
 
     @property
     def accepted(self) -> float | None:

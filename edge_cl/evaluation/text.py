@@ -18,10 +18,10 @@ def evaluation_text(evaluation: Evaluation) -> str:
 
 def evaluation_scope(evaluation: Evaluation) -> str:
     total = evaluation.total
-    lost = f", {len(evaluation.unreadable):,} unreadable" if evaluation.unreadable else ""
+    unreadable = f", {len(evaluation.unreadable):,} unreadable" if evaluation.unreadable else ""
     return (
         f"Revision {evaluation.model.revision}, on {total.taught_images:,} taught and "
-        f"{total.untaught_images:,} untaught images{lost}"
+        f"{total.untaught_images:,} untaught images{unreadable}"
     )
 
 

@@ -15,7 +15,7 @@ from PIL import Image
 from edge_cl import BadArgument, Learner
 from edge_cl.evaluation import evaluate, scoring
 from edge_cl.evaluation.page import evaluation_page
-from edge_cl.evaluation.projection import on_plane
+from edge_cl.evaluation.projection import project_to_2d
 from edge_cl.evaluation.spreadsheet import to_csv
 
 HOSTILE = ["<img src=x onerror=alert(1)>", "<script>", "=1+1", "\"'><b>,&amp;", "none of these"]
@@ -201,6 +201,20 @@ def test_the_page_shows_the_mistaken_images(run, path, folder, tmp_path):
     assert f"{path.stat().st_size:,}" in "".join(page.texts)
 
 
+def test_only_the_page_needs_the_report_extra(path, folder, tmp_path):
+    code = "import sys; sys.modules['jinja2'] = None; import edge_cl.__main__"
+
+    def without_jinja(*words):
+        command = [sys.executable, "-c", code, *map(str, words)]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    for command in (["evaluate", path, folder], ["plan"]):
+        assert without_jinja(*command).returncode == 0
+        done = without_jinja(*command, "--html", tmp_path / "r.html")
+        assert (done.returncode, done.stdout) == (1, "")
+        assert done.stderr.startswith("edge-cl: this needs edge-cl's [report] extra")
+
+
 def test_hostile_labels_stay_text(run, path, learned, tmp_path):
     folder = learned(HOSTILE)
     (folder / HOSTILE[0] / "0.png").rename(folder / HOSTILE[1] / '"><script>.png')
@@ -243,12 +257,12 @@ def test_what_is_kept_is_bounded(monkeypatch):
 def test_the_map_keeps_classes_apart(extra, monkeypatch):
     if not extra:
         monkeypatch.setitem(sys.modules, "sklearn.manifold", None)
-    points, how = on_plane(np.vstack([cluster(kind, 20) for kind in range(3)]))
+    points, how = project_to_2d(np.vstack([cluster(kind, 20) for kind in range(3)]))
     assert (how == "t-SNE") == extra
     neighbours = np.linalg.norm(points[:, None] - points, axis=2).argsort()[:, 1]
     assert list(neighbours // 20) == list(np.arange(60) // 20)
     for count in (1, 60):  # Identical vectors have no direction to spread along.
-        assert np.isfinite(on_plane(np.ones((count, 8), np.float32))[0]).all()
+        assert np.isfinite(project_to_2d(np.ones((count, 8), np.float32))[0]).all()
 
 
 def test_other_commands_do_not_load_these():
