@@ -110,12 +110,13 @@ def are_right(answers: list[Prediction], y: Array) -> Array:
 
 
 def nearest(learner: Learner, x: Array) -> Array:
-    head = learner.predictor().head
-    if head.model.method == "residual":
+    predictor = learner.predictor()
+    if predictor.model.method == "residual":
         return np.array([int(answer.nearest) for answer in learner.predict_many(x)])
     # The coupling methods run every flow, so a batch gives the same answers in far less time.
-    batches = np.array_split(prepare(x, head.model.root), len(x) // 32)
-    return np.concatenate([head.all_scores(batch).argmin(axis=1) for batch in batches])
+    batches = np.array_split(prepare(x, predictor.model.root), len(x) // 32)
+    among = np.arange(len(learner.labels))
+    return np.concatenate([predictor.scorer.scores(b, among).argmin(axis=1) for b in batches])
 
 
 def accuracy(learner: Learner, task: Task, among: Sequence[int] | None = None) -> float:

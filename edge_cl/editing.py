@@ -3,36 +3,34 @@
 from dataclasses import replace
 from typing import Literal, get_args
 
-from .errors import BadArgument, BudgetExceeded, Conflict, ExtractorMismatch
-from .methods import plan_for
-from .methods.head import Head
+from .errors import BadArgument, BudgetExceeded, Conflict, ExtractorMismatch, Unsupported
+from .methods import METHODS, plan_for
 from .model.limits import check_room
-from .model.state import ClassRecord, Model, Weights
+from .model.state import ClassRecord, Model
 
 OnConflict = Literal["error", "keep", "replace", "renumber"]
 
 
-def forget(head: Head, label: str) -> Model:
-    return head.tidied(head.model.without(head.model.get(label)))
+def forget(model: Model, label: str) -> Model:
+    return model.without(model.get(label))
 
 
-def rename(head: Head, old: str, new: str) -> Model:
-    record = head.model.get(old)
+def rename(model: Model, old: str, new: str) -> Model:
+    record = model.get(old)
     if new == old:
-        return head.model
-    if head.model.find(new):
+        return model
+    if model.find(new):
         raise Conflict(f"another class is already labelled {new!r}")
-    return head.tidied(head.model.with_class(replace(record, label=new)))
+    return model.with_class(replace(record, label=new))
 
 
-def restore(head: Head, model: Model) -> Model:
-    if model.source != head.model.source:
+def restore(model: Model, new: Model) -> Model:
+    if new.source != model.source:
         raise ExtractorMismatch("the new model has another extractor, region or method")
-    return replace(model, revision=model.revision - 1)  # Saving adds one, and it keeps its own.
+    return replace(new, revision=new.revision - 1)  # Saving adds one, and it keeps its own.
 
 
-def resize(head: Head, budget: int | str | None, max_classes: int | None) -> Model:
-    model = head.model
+def resize(model: Model, budget: int | str | None, max_classes: int | None) -> Model:
     budget_bytes, max_classes, plan = plan_for(
         model.method,
         model.dim,
@@ -46,24 +44,19 @@ def resize(head: Head, budget: int | str | None, max_classes: int | None) -> Mod
         )
     if (budget_bytes, max_classes) == (model.budget_bytes, model.max_classes):
         return model
-    emptied = replace(
-        model,
-        budget_bytes=budget_bytes,
-        max_classes=max_classes,
-        plan=plan,
-        shared=Weights(),
-        classes=(),
-    )
-    return head.tidied(head.replanned(emptied)) if model.classes else emptied
+    model = replace(model, budget_bytes=budget_bytes, max_classes=max_classes)
+    if not model.classes:
+        return replace(model, plan=plan)
+    return METHODS[model.method].sizing.with_plan(model, plan)
 
 
 def merge(
-    head: Head, source: Head, labels: list[str], on_conflict: OnConflict
+    before: Model, other: Model, labels: list[str], on_conflict: OnConflict
 ) -> tuple[Model, list[str]]:
     if on_conflict not in get_args(OnConflict):
         choices = ", ".join(get_args(OnConflict))
         raise BadArgument(f"on_conflict is one of {choices}, not {on_conflict!r}")
-    model, other = head.model, source.model
+    model, method = before, METHODS[before.method]
     if other.source != model.source or (
         model.classes and other.classes and model.root != other.root
     ):
@@ -90,12 +83,14 @@ def merge(
                 raise Conflict(f"{clash}; nothing was merged: set on_conflict to {ways}")
         incoming.append(record)
     if not incoming:
-        return head.model, []
-    check_room(head.sizing, model, sum(model.with_id(record.id) is None for record in incoming))
-    if not head.model.classes:
+        return before, []
+    check_room(method.sizing, model, sum(model.with_id(record.id) is None for record in incoming))
+    if not before.classes:
         model = replace(model, root=other.root, calibration=other.calibration)
-    merged = source.adopted(model.without_lessons({record.id for record in incoming}), incoming)
-    return head.tidied(merged), [record.label for record in incoming]
+    if not method.import_classes:
+        raise Unsupported(f"{model.method} classes cannot move to another model")
+    model = model.without_lessons({record.id for record in incoming})
+    return method.import_classes(model, incoming, other), [record.label for record in incoming]
 
 
 def _is_copy(ours: ClassRecord, theirs: ClassRecord) -> bool:

@@ -13,12 +13,12 @@ from .inputs.images import WHOLE_FRAME, ColorOrder, Framing, ImageLike, Images, 
 from .inputs.numbers import share
 from .inputs.resizing import Region
 from .lesson import IfExists, Lesson, LessonResult, Progress, Request
-from .methods import head_of, new_model
+from .methods import SIZINGS, new_model
 from .model.state import Model, clean_label, clean_labels
 from .prediction import Prediction, Predictor
 from .reports.memory import MemoryReport
 from .storage import companion
-from .storage.store import Store, load, parse
+from .storage.store import Store, parse, read_bytes
 from .unlabeled import Pool, UnlabeledResult
 
 PathLike = str | os.PathLike[str]
@@ -35,7 +35,7 @@ class Learner:
     ) -> None:
         self.extractor = extractor
         self._store = store
-        self._framing = Framing(store.head.model.region, color_order)
+        self._framing = Framing(store.model.region, color_order)
         self._accept_rate = share(accept_rate, "accept_rate")
         self._predictor: Predictor | None = None
 
@@ -67,7 +67,7 @@ class Learner:
             raise BadArgument("a region crops images, and this extractor takes feature vectors")
         model = new_model(method, extractor, region, budget, max_classes)
         file = None if path is None else Path(path).absolute()
-        store = Store(head_of(model), file, allow_volatile=allow_volatile)
+        store = Store(model, file, SIZINGS, allow_volatile=allow_volatile)
         learner = cls(store, extractor, color_order, accept_rate)
         if file is not None:
             learner.save_copy(file, copy_extractor=copy_extractor)
@@ -87,21 +87,21 @@ class Learner:
     ) -> Self:
         """A saved model. Its extractor is found in the same folder unless one is given."""
         file = Path(path).absolute()
-        store = Store.open(file, read_only=read_only, allow_volatile=allow_volatile)
+        store = Store.open(file, SIZINGS, read_only=read_only, allow_volatile=allow_volatile)
         if extractor is None:
-            extractor = companion.extractor_for(store.head.model, file, threads)
+            extractor = companion.extractor_for(store.model, file, threads)
         extractor = _as_extractor(extractor, threads)
-        companion.check_match(store.head.model, extractor)
+        companion.check_match(store.model, extractor)
         return cls(store, extractor, color_order, accept_rate)
 
     @property
     def labels(self) -> list[str]:
         """In the order in which they were first learned."""
-        return self._store.head.model.labels
+        return self._store.model.labels
 
     @property
     def class_ids(self) -> dict[str, int]:
-        return {record.label: record.id for record in self._store.head.model.classes}
+        return {record.label: record.id for record in self._store.model.classes}
 
     @property
     def region(self) -> Region:
@@ -111,9 +111,15 @@ class Learner:
     def framing(self) -> Framing:
         return self._framing
 
-    def predictor(self) -> Predictor:
+    def predictor(self, among: Iterable[str] | None = None) -> Predictor:
         """Answers for feature vectors, from the model as it is now."""
-        return self._predictor_for(None)
+        self._store.check_open()
+        model, predictor = self._store.model, self._predictor
+        if not model.classes:
+            raise NoClasses("the model has no classes yet; teach it one first")
+        if predictor is None or predictor.model is not model:
+            predictor = self._predictor = Predictor(model, self._accept_rate)
+        return predictor if among is None else predictor.among(clean_labels(among))
 
     def learn_class(
         self,
@@ -150,17 +156,17 @@ class Learner:
         self._store.check_writable()
         predictor = self.predictor()
         stream = self.extractor.stream(self.extractor.each(images), self._framing)
-        pool = Pool(stream, predictor.head.model, lambda x: predictor(x).label is not None)
+        pool = Pool(stream, predictor.model, lambda x: predictor(x).label is not None)
         return self._store.commit(pool.teach)
 
     def predict(self, image: ImageLike, among: Iterable[str] | None = None) -> Prediction:
         """Recognise one image. `among` restricts the candidates to these labels."""
-        predictor = self._predictor_for(among)
+        predictor = self.predictor(among)
         return predictor(self.extractor.embed_one(image, self._framing).features)
 
     def predict_many(self, images: Images, among: Iterable[str] | None = None) -> list[Prediction]:
         """`predict` for each image of a folder or an iterable, in order."""
-        predictor = self._predictor_for(among)
+        predictor = self.predictor(among)
         stream = self.extractor.stream(self.extractor.each(images), self._framing)
         return [predictor(embedded.features) for embedded in stream]
 
@@ -168,17 +174,17 @@ class Learner:
         self, images: Images, among: Iterable[str] | None = None
     ) -> Iterator[Prediction | BadImage]:
         """`predict_many` as a stream. An unreadable image yields its error, and the rest go on."""
-        predictor = self._predictor_for(among)
+        predictor = self.predictor(among)
         for result in self.extractor.attempts(self.extractor.each(images), self._framing):
             yield result if isinstance(result, BadImage) else predictor(result.features)
 
     def forget(self, label: str) -> None:
         """Drop a class and free its bytes. Its id is never used again."""
-        self._store.apply(lambda head: editing.forget(head, clean_label(label)))
+        self._store.apply(lambda model: editing.forget(model, clean_label(label)))
 
     def rename(self, old: str, new: str) -> None:
         """Change a label. The class keeps its id."""
-        self._store.apply(lambda head: editing.rename(head, clean_label(old), clean_label(new)))
+        self._store.apply(lambda model: editing.rename(model, clean_label(old), clean_label(new)))
 
     def merge(
         self, path: PathLike, labels: Iterable[str] | None = None, on_conflict: OnConflict = "error"
@@ -188,17 +194,17 @@ class Learner:
         When a label or an id is taken by a different class, "keep" keeps this model's class,
         "replace" takes the other's, and "renumber" takes a new label under a new id.
         """
-        source = load(Path(path))
-        wanted = source.model.labels if labels is None else clean_labels(labels)
-        return self._store.commit(lambda head: editing.merge(head, source, wanted, on_conflict))
+        source = parse(read_bytes(Path(path)), Path(path), SIZINGS)
+        wanted = source.labels if labels is None else clean_labels(labels)
+        return self._store.commit(lambda model: editing.merge(model, source, wanted, on_conflict))
 
     def resize(self, budget: int | str | None = None, max_classes: int | None = None) -> None:
         """Move to a new budget or class count, without the images."""
-        self._store.apply(lambda head: editing.resize(head, budget, max_classes))
+        self._store.apply(lambda model: editing.resize(model, budget, max_classes))
 
     def memory_report(self, *, measure: bool = False) -> MemoryReport:
         """RAM is estimated unless `measure`, which takes a fresh process and some seconds."""
-        return MemoryReport.of(self._store.head, self.extractor, measure)
+        return MemoryReport.of(self._store.model, self.extractor, measure)
 
     def save_copy(self, path: PathLike, *, copy_extractor: bool = True) -> None:
         """Write the model to a new file, with the extractor beside it."""
@@ -207,12 +213,12 @@ class Learner:
     def snapshot(self) -> Model:
         """The latest saved model, as a value. Takes up what other processes have changed."""
         self._store.refresh()
-        return self._store.head.model
+        return self._store.model
 
     def restore(self, data: bytes) -> None:
         """Replace the whole model by the contents of a model file, once they are verified."""
-        model = parse(data, Path("the new model")).model
-        self._store.apply(lambda head: editing.restore(head, model))
+        new = parse(data, Path("the new model"), SIZINGS)
+        self._store.apply(lambda model: editing.restore(model, new))
 
     def close(self) -> None:
         """Every change is already saved; this only ends the learner's use."""
@@ -224,21 +230,6 @@ class Learner:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _predictor_for(self, among: Iterable[str] | None) -> Predictor:
-        self._store.check_open()
-        head = self._store.head
-        if not head.model.classes:
-            raise NoClasses("the model has no classes yet; teach it one first")
-        if among is not None:
-            labels = [head.model.get(label).label for label in clean_labels(among)]
-            if not labels:
-                raise BadArgument("among names no class")
-            return Predictor(head, labels, self._accept_rate)
-        predictor = self._predictor
-        if predictor is None or predictor.head is not head:
-            predictor = self._predictor = Predictor(head, None, self._accept_rate)
-        return predictor
 
 
 def _as_extractor(extractor: Extractor | PathLike, threads: int | None) -> Extractor:

@@ -1,19 +1,18 @@
 """The answer for one image."""
 
-import math
+from copy import copy
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from . import decision
 from .arrays import Array
-from .decision import best_sharpness, probabilities
+from .decision import DecisionRule
+from .errors import BadArgument
 from .flows.features import prepare
 from .inputs.numbers import whole_number
-from .methods.head import Head
-
-LEAD_WEIGHT = 10
+from .methods import METHODS
+from .model.state import Model
 
 
 @dataclass(frozen=True)
@@ -36,35 +35,33 @@ class Prediction:
 
 
 class Predictor:
-    """Answers from one revision of a model, for one set of candidates."""
+    """Answers from one revision of a model."""
 
-    def __init__(self, head: Head, among: list[str] | None, accept_rate: float) -> None:
-        self.head = head
-        self._labels = head.model.labels if among is None else among
-        positions = {label: position for position, label in enumerate(head.model.labels)}
-        self._positions = np.array([positions[label] for label in self._labels])
-        self.sharpness = best_sharpness(head.model.calibration)
-        self.threshold = decision.threshold(accept_rate)
+    def __init__(self, model: Model, accept_rate: float) -> None:
+        self.model = model
+        self.scorer = METHODS[model.method].scorer(model)
+        self.rule = DecisionRule(model, accept_rate)
+        self._labels, self._positions = model.labels, np.arange(len(model.classes))
+
+    def among(self, labels: list[str]) -> Self:
+        """With only these candidates."""
+        if not labels:
+            raise BadArgument("among names no class")
+        positions = {record.id: position for position, record in enumerate(self.model.classes)}
+        narrowed = copy(self)
+        narrowed._labels = labels
+        narrowed._positions = np.array([positions[self.model.get(label).id] for label in labels])
+        return narrowed
 
     def __call__(self, features: Array) -> Prediction:
-        x = prepare(features, self.head.model.root)
-        scores = self.head.scores(x[None], self._positions)[0]
-        shares = probabilities(scores, self.sharpness)
-        best = int(shares.argmax())
-        record = self.head.model.classes[self._positions[best]]
-        strangeness = decision.novelty(self.head.distance(x, self._positions[best]), record.reach)
-        accepted = strangeness <= self.threshold
-        # Doubt, and a small lead over the other classes, hint at something untaught. They are
-        # no reason to reject: learning a similar class would then get a known one rejected.
-        usual = float(scores.mean())
-        lead = min((usual - float(scores[best])) / max(abs(usual), 1.0), 1.0)
-        novelty = strangeness - math.log(shares[best]) - LEAD_WEIGHT * lead
+        decision = self.rule(self.scorer, prepare(features, self.model.root), self._positions)
+        record = decision.record
         return Prediction(
-            record.label if accepted else None,
-            record.id if accepted else None,
+            record.label if decision.accepted else None,
+            record.id if decision.accepted else None,
             record.label,
-            float(shares[best]),
-            novelty,
+            decision.confidence,
+            decision.novelty,
             self._labels,
-            shares,
+            decision.probabilities,
         )

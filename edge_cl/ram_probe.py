@@ -11,6 +11,7 @@ import numpy as np
 from .arrays import Array
 from .extractors import Extractor
 from .learner import DEFAULT_ACCEPT_RATE, Learner
+from .methods import METHODS, SIZINGS
 from .model.file_format import encode
 from .storage.store import Store, parse
 
@@ -42,20 +43,18 @@ def main(threads: str, file: str | None = None) -> dict[str, int]:
     if extractor:
         extractor.embed_one(next(noise(extractor, 1)))
     loaded = resident_bytes()
-    head = parse(sys.stdin.buffer.read(), Path("the model"))
-    model = head.model
+    model = parse(sys.stdin.buffer.read(), Path("the model"), SIZINGS)
     extractor = extractor or Extractor(bytes.fromhex(model.extractor_identity), model.dim)
-    learner = Learner(Store(head, None), extractor, "rgb", DEFAULT_ACCEPT_RATE)
+    learner = Learner(Store(model, None, SIZINGS), extractor, "rgb", DEFAULT_ACCEPT_RATE)
     x = np.zeros(model.dim, np.float32)
     for position in range(len(model.classes)):
-        head.scores(x[None], np.array([position]))
-        head.distance(x, position)
+        learner.predictor().scorer.scores(x[None], np.array([position]))
+        learner.predictor().scorer.distance(x, position)
     for image in noise(extractor, 3 * bool(model.classes)):
         learner.predict(image)
     held, predicting = resident_bytes() - loaded, resident_bytes("VmHWM")
 
-    count = head.sample_size + SKETCHED_IMAGES
-    del head
+    count = METHODS[model.method].sample_size + SKETCHED_IMAGES
     label = model.labels[-1] if len(model.classes) == model.max_classes else None
     learner.learn_class(noise(extractor, count), label, if_exists="replace", steps=3)
     encode(learner.snapshot())

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from .arrays import Array
+from .errors import Unsupported
 from .extractors.extractor import Embedded
 from .flows.features import prepare
-from .methods.head import Head
-from .methods.training_set import Reservoir, digest_of
+from .methods import METHODS
+from .methods.training_set import Digest, Reservoir
 from .model.state import MAX_ID, Model
 
 POOL_VALUES = 8_000_000  # 16 MB; a longer stream is sampled evenly
@@ -29,17 +30,19 @@ class Pool:
     def __init__(
         self, stream: Iterable[Embedded], model: Model, is_known: Callable[[Array], bool]
     ) -> None:
-        self._images = self._digest = 0
+        self._images, self._digest = 0, Digest()
         self._kept = Reservoir[Array](POOL_VALUES // max(model.dim, model.max_classes))
-        for source, features in stream:
+        for embedded in stream:
             self._images += 1
-            self._digest = (self._digest + digest_of(source)) % 2**32
-            if is_known(features):
-                self._kept.offer(prepare(features, model.root).astype(np.float16))
+            self._digest.add(embedded)
+            if is_known(embedded.features):
+                self._kept.offer(prepare(embedded.features, model.root).astype(np.float16))
 
-    def teach(self, head: Head) -> tuple[Model, UnlabeledResult]:
-        repeated = (NO_CLASS, self._digest) in head.model.recent_lessons
-        if repeated or not self._kept.items or not head.model.classes:
-            return head.model, UnlabeledResult(self._images, 0, repeated)
-        model = head.refined(np.stack(self._kept.items)).with_lesson(NO_CLASS, self._digest)
-        return head.tidied(model), UnlabeledResult(self._images, len(self._kept.items))
+    def teach(self, model: Model) -> tuple[Model, UnlabeledResult]:
+        repeated = model.has_lesson(NO_CLASS, self._digest.value)
+        if repeated or not self._kept.items or not model.classes:
+            return model, UnlabeledResult(self._images, 0, repeated)
+        if not (learn := METHODS[model.method].learn_unlabeled):
+            raise Unsupported(f"{model.method} cannot learn from unlabeled images")
+        model = learn(model, np.stack(self._kept.items)).with_lesson(NO_CLASS, self._digest.value)
+        return model, UnlabeledResult(self._images, len(self._kept.items))

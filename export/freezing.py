@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, compose, helper
 
-from ..decision import TAIL
+from ..decision import LEAD_WEIGHT, TAIL
 from ..errors import BadArgument, ExtractorMismatch, Unsupported
 from ..extractors import Extractor
 from ..extractors.identity import METADATA_PREFIX, onnx_identity
@@ -14,9 +14,9 @@ from ..extractors.network import RESAMPLE_KEY
 from ..inputs.images import WHOLE_FRAME
 from ..inputs.resizing import Region, Resizer, Size
 from ..learner import Learner
-from ..prediction import LEAD_WEIGHT, Predictor
+from ..prediction import Predictor
 from .frozen_framing import resized
-from .frozen_heads import frozen_head
+from .frozen_scorers import frozen_scorer
 from .graph import FEATURES, IR_VERSION, Algebra, as_model
 from .layers import PIXELS
 from .sources.surgery import upgraded
@@ -32,7 +32,7 @@ def frozen(learner: Learner, frame: Size | None = None) -> bytes:
     With `frame`, a width and a height, it takes whole frames and crops and resizes them itself.
     """
     predictor, extractor, graph = learner.predictor(), learner.extractor, Algebra()
-    model = predictor.head.model
+    model = predictor.model
     if extractor.takes_images:
         result = _from_pixels(_extractor_model(extractor), frame, model.region)
     elif frame:
@@ -62,26 +62,28 @@ def frozen(learner: Learner, frame: Size | None = None) -> bytes:
 
 
 def _answers(g: Algebra, predictor: Predictor) -> dict[str, str]:
-    """`Predictor.__call__`, for a batch."""
-    classes = predictor.head.model.classes
-    head = frozen_head(g, predictor.head, _unit_vectors(g, predictor.head.model.root))
-    scores = head.scores()
+    """`DecisionRule.__call__`, for a batch."""
+    classes = predictor.model.classes
+    scorer = frozen_scorer(
+        g, predictor.scorer, predictor.model.dim, _unit_vectors(g, predictor.model.root)
+    )
+    scores = scorer.scores()
     nearest = g.op("ArgMin", scores, axis=1)
     best = g.picked(scores, nearest)
 
     def lead_over(others: str, unit: str) -> str:
         return g.op("Div", g.op("Sub", others, best), g.op("Max", g.op("Abs", unit), 1.0))
 
-    gaps = g.op("Mul", lead_over(scores, best), predictor.sharpness / TAIL)
+    gaps = g.op("Mul", lead_over(scores, best), predictor.rule.sharpness / TAIL)
     odds = g.op("Pow", g.op("Add", gaps, 1.0), -TAIL)
     probabilities = g.op("Div", odds, g.total(odds))
     confidence = g.picked(probabilities, nearest)
 
-    reach = g.op("Gather", [record.reach.distance for record in classes], nearest)
-    deviation = g.op("Gather", [record.reach.deviation for record in classes], nearest)
-    excess = g.op("Sub", g.op("Div", head.distance(nearest), reach), 1.0)
-    strangeness = g.op("Div", excess, deviation)
-    accepted = g.op("LessOrEqual", strangeness, min(predictor.threshold, float(_FLOAT.max)))
+    mean = g.op("Gather", [record.distances.mean for record in classes], nearest)
+    deviation = g.op("Gather", [record.distances.deviation for record in classes], nearest)
+    excess = g.op("Sub", g.op("Div", scorer.distance(nearest), mean), 1.0)
+    z_score = g.op("Div", excess, deviation)
+    accepted = g.op("LessOrEqual", z_score, min(predictor.rule.threshold, float(_FLOAT.max)))
     nearest_id = g.op("Gather", g.whole(*(record.id for record in classes)), nearest)
 
     usual = g.op("Div", g.total(scores), len(classes))
@@ -90,7 +92,7 @@ def _answers(g: Algebra, predictor: Predictor) -> dict[str, str]:
         "class_id": g.op("Where", accepted, nearest_id, g.whole(REJECTED)),
         "nearest": nearest,
         "confidence": confidence,
-        "novelty": g.op("Sub", g.op("Sub", strangeness, g.op("Log", confidence)), lead),
+        "novelty": g.op("Sub", g.op("Sub", z_score, g.op("Log", confidence)), lead),
     }
     flat = {name: g.op("Squeeze", column, g.whole(1)) for name, column in columns.items()}
     return flat | {"probabilities": probabilities}

@@ -35,7 +35,7 @@ class LessonTicket(NamedTuple):
             return False
         if self.replaces:  # The same images may once have been added beside others.
             return (record.last_lesson, record.images) == (self.digest, self.images)
-        return record.last_lesson == self.digest or (record.id, self.digest) in model.recent_lessons
+        return model.has_lesson(record.id, self.digest)
 
 
 class ClassTicket(NamedTuple):

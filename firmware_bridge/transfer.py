@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..errors import CorruptModel, NewerFormat, StorageError
+from ..methods import SIZINGS
 from ..model.file_format import decode
 from ..storage.durable import writing
 from ..storage.store import parse, read_bytes, refuse_to_overwrite
@@ -34,7 +35,7 @@ def download(link: Link, path: Path, progress: Progress | None) -> None:
 
 def upload(link: Link, path: Path, progress: Progress | None) -> None:
     data = read_bytes(path)
-    parse(data, path)  # Refuse a damaged file now, not after minutes on the line.
+    parse(data, path, SIZINGS)  # Refuse a damaged file now, not after minutes on the line.
     new = file_ticket(data)
     old = link.call(Command.DOWNLOAD, U32.pack(NONE)).take(FILE)
     request = FILE.pack(*old) + FILE.pack(*new)

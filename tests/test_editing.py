@@ -72,9 +72,9 @@ def test_learning_and_forgetting_over_and_over_leaves_the_others_alone():
         learner.forget("passing")
         return [(answer.nearest, answer.novelty < 3) for answer in learner.predict_many(probes(4))]
 
-    first, shared = cycle(10), learner._store.head.model.shared
+    first, shared = cycle(10), learner._store.model.shared
     assert all(cycle(kind) == first for kind in range(11, 30))
-    assert learner._store.head.model.shared == shared
+    assert learner._store.model.shared == shared
 
 
 def test_the_shared_layer_is_made_anew_when_most_classes_are_forgotten():

@@ -117,7 +117,7 @@ class Life(RuleBasedStateMachine):
     @invariant()
     def the_file_is_the_model_and_keeps_its_budget(self):
         report, data = self.learner.memory_report(), self.path.read_bytes()
-        assert encode(self.learner._store.head.model) == data
+        assert encode(self.learner._store.model) == data
         assert report.file_bytes == len(data) <= report.budget_bytes == self.budget
         assert report.classes_left == self.room - len(self.classes)
         assert list(self.path.parent.iterdir()) == [self.path]

@@ -7,20 +7,20 @@ import pytest
 from helpers import cluster, probes, taught
 from threadpoolctl import threadpool_info
 
-from edge_cl.methods.residual import ResidualHead
+from edge_cl.methods.residual.budget import ResidualSizing
 
 
 def test_predict_answers_from_the_last_commit_while_a_lesson_is_fitted(path, monkeypatch):
     learner, x = taught(path, classes=2), probes(3)
     before, limits = learner.predict_many(x), threadpool_info()
-    fitting, go_on, tidied = threading.Event(), threading.Event(), ResidualHead.tidied
+    fitting, go_on, compact = threading.Event(), threading.Event(), ResidualSizing.compact
 
     def held_up(*arguments):
         fitting.set()
         assert go_on.wait(60)
-        return tidied(*arguments)
+        return compact(*arguments)
 
-    monkeypatch.setattr(ResidualHead, "tidied", held_up)
+    monkeypatch.setattr(ResidualSizing, "compact", held_up)
     with ThreadPoolExecutor() as pool:
         lesson = pool.submit(learner.learn_class, cluster(2, 20), "c2")
         assert fitting.wait(60)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ..arrays import Array
 from ..errors import BadArgument
 from ..learner import Learner
-from ..methods.training_set import Reservoir, digest_of
+from ..methods.training_set import Digest, Reservoir
 from ..model.state import Model, clean_label
 from .samples import Labelled, OnImage, Reader, Sample, Unreadable
 from .tally import Answer, Outcome, Tally
@@ -120,14 +120,15 @@ def evaluate(learner: Learner, images: Labelled, on_image: OnImage | None = None
         raise BadArgument('give the images by their true label, as {"bolt": "test/bolt"}')
     predictor = learner.predictor()
     reader = Reader(learner.extractor, learner.framing, on_image)
-    result = Evaluation(predictor.head.model, unreadable=reader.unreadable)
+    result = Evaluation(predictor.model, unreadable=reader.unreadable)
     for name, members in images.items():
-        label, digest = clean_label(name), 0
+        label, digest = clean_label(name), Digest()
         result.folders.setdefault(label, Tally())
         for sample in reader.read(label, members):
             result.add(Answer.of(predictor, label, sample), sample)
-            digest += digest_of(sample.embedded.source)
-        if (record := result.model.find(label)) and digest and record.last_lesson == digest % 2**32:
+            digest.add(sample.embedded)
+        record = result.model.find(label)
+        if record and result.model.has_lesson(record.id, digest.value):
             result.learned_from.append(label)
     if not result.answers:
         raise reader.failure("there is no readable image to score")

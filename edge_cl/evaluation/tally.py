@@ -36,7 +36,7 @@ class Answer(NamedTuple):
     @classmethod
     def of(cls, predictor: Predictor, folder: str, sample: Sample) -> "Answer":
         prediction = predictor(sample.embedded.features)
-        if predictor.head.model.find(folder) is None:
+        if predictor.model.find(folder) is None:
             outcome = Outcome.UNTAUGHT_ACCEPTED if prediction.label else Outcome.UNTAUGHT_REJECTED
         elif prediction.label is None:
             outcome = Outcome.MISSED

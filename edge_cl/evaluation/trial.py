@@ -7,7 +7,7 @@ from pathlib import Path
 from ..errors import BadImage
 from ..learner import DEFAULT_ACCEPT_RATE
 from ..lesson import Request, teach
-from ..methods import head_of, new_model
+from ..methods import METHODS, SIZINGS, new_model
 from ..methods.training_set import Collector
 from ..prediction import Predictor
 from ..storage.store import Store
@@ -38,10 +38,10 @@ def measure(comparison: Comparison, reader: Reader, teaching: Labelled, test: La
     if not options:
         return
     empty = partial(new_model, comparison.method, reader.extractor, reader.framing.region)
-    stores = [Store(head_of(empty(o.budget_bytes, comparison.max_classes)), None) for o in options]
+    stores = [Store(empty(o.budget_bytes, comparison.max_classes), None, SIZINGS) for o in options]
     _teach(stores, reader, teaching)
 
-    trials = [(Predictor(store.head, None, DEFAULT_ACCEPT_RATE), Tally()) for store in stores]
+    trials = [(Predictor(store.model, DEFAULT_ACCEPT_RATE), Tally()) for store in stores]
     for label, images in test.items():
         for sample in reader.read(label, images):
             for predictor, tally in trials:
@@ -67,19 +67,14 @@ def measure(comparison: Comparison, reader: Reader, teaching: Labelled, test: La
 
 
 def _teach(stores: Sequence[Store], reader: Reader, teaching: Labelled) -> None:
-    """A lesson's material does not depend on the budget, so all the models learn from one."""
-    head, root = stores[0].head, None
+    """A training set does not depend on the budget, so all the models learn from one."""
     for label, images in teaching.items():
-        collector = Collector(head.model.dim, head.sample_size, root)
+        model = stores[0].model
+        collector = Collector(model, METHODS[model.method].sample_size)
         for sample in reader.read(label, images):
             collector.add(sample.embedded)
         if not collector.images:
             raise reader.failure(f"{label!r} has no readable image to teach from")
-        material = collector.material(reader.extractor.embed)
-        root = bool(collector.root)
-        request = Request.checked(label, None, "error", None)
-        lesson = partial(
-            teach, request=request, material=material, digest=collector.digest, root=root
-        )
+        data = collector.training_set(reader.extractor.embed)
         for store in stores:
-            store.commit(lesson)
+            store.commit(partial(teach, Request.checked(label, None, "error", None), data))

@@ -32,7 +32,7 @@ class Moments:
         return cls(count, mean, rows, float(np.vecdot(rows, rows).sum(dtype=np.float64)))
 
     @property
-    def spread(self) -> float:
+    def total_variance(self) -> float:
         """The mean squared distance to the mean."""
         return self.scatter / self.count
 
@@ -116,6 +116,11 @@ class AffineLayer:
         x: Array = (z - (z @ self.basis.T * self.v * self.stretch) @ self.basis) * self.sigma
         return x
 
+    def times_precision(self, x: Array) -> Array:  # [..., d]
+        """x times the inverse of the covariance: `forward` twice, at the cost of once."""
+        product: Array = x - (x @ self.basis.T * self.damping**2) @ self.basis
+        return product / np.float32(self.sigma**2)
+
 
 def stretches(gram: Array, variance: float) -> tuple[Array, Array]:
     """From factor·factorᵀ: the rotation that makes the rows orthogonal, and their stretches."""
@@ -132,6 +137,6 @@ def likelihood_loss(factor: Array, data: Array) -> tuple[float, Array]:
     overlap = factor @ data.T  # [r, k]
     gram = np.eye(len(factor)) + factor @ factor.T  # [r, r]
     inverse = np.linalg.inv(gram)
-    pull = inverse @ overlap  # [r, k]
-    loss = (np.square(data).sum() - (pull * overlap).sum() + np.linalg.slogdet(gram)[1]) / 2
-    return float(loss), (pull @ pull.T + inverse) @ factor - pull @ data
+    solved = inverse @ overlap  # [r, k]
+    loss = (np.square(data).sum() - (solved * overlap).sum() + np.linalg.slogdet(gram)[1]) / 2
+    return float(loss), (solved @ solved.T + inverse) @ factor - solved @ data

@@ -7,19 +7,15 @@ from ..inputs.resizing import Region
 from ..inputs.sizes import parse_size
 from ..model.limits import choose_plan
 from ..model.state import MAX_BUDGET_BYTES, MAX_CLASSES, Model, Plan
-from .coupling import FactorizedHead, IndependentHead
-from .head import Head
-from .residual import ResidualHead
+from .coupling import FACTORIZED, INDEPENDENT
+from .residual import RESIDUAL
 
-METHODS: dict[str, type[Head]] = {
-    "residual": ResidualHead,
-    "factorized_coupling": FactorizedHead,
-    "independent_coupling": IndependentHead,
+METHODS = {
+    "residual": RESIDUAL,
+    "factorized_coupling": FACTORIZED,
+    "independent_coupling": INDEPENDENT,
 }
-
-
-def head_of(model: Model) -> Head:
-    return METHODS[model.method](model)
+SIZINGS = {name: method.sizing for name, method in METHODS.items()}  # all that storage needs
 
 
 def plan_for(method: str, dim: int, budget: int | str, max_classes: int) -> tuple[int, int, Plan]:
@@ -31,7 +27,7 @@ def plan_for(method: str, dim: int, budget: int | str, max_classes: int) -> tupl
     return (
         budget_bytes,
         max_classes,
-        choose_plan(METHODS[method].sizing, dim, max_classes, budget_bytes),
+        choose_plan(SIZINGS[method], dim, max_classes, budget_bytes),
     )
 
 

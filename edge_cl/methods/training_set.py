@@ -12,14 +12,27 @@ import numpy as np
 from PIL import Image
 
 from ..arrays import Array
+from ..errors import BadImage
 from ..extractors.extractor import Embedded
 from ..flows.features import prepare, wants_root
 from ..flows.gaussian import Moments
+from ..model.state import Model
 from ..threads import one_core
 
-COMPARED = 64
+BLOCK = 128  # vectors gathered before they are folded into the sketch
+SKETCH_RANK = 128
 FOLDS = 8
+FRAMES_KEPT, COPIES = 8, 16
 SHIFT_WEIGHT = 0.3
+MAX_DEGREES = 25
+MAX_SHIFT = 0.08  # of the frame
+MAX_ZOOM = 1.15
+MAX_GAIN = 1.6
+MAX_GAMMA = 1.3
+MAX_SHADING = 0.2
+MAX_WARMTH = 0.15
+
+T = TypeVar("T")
 
 
 class Fold(NamedTuple):
@@ -27,14 +40,24 @@ class Fold(NamedTuple):
     training: Moments  # everything else
 
 
+class HeldOut(NamedTuple):
+    """A lesson's vectors, each judged by a class that was fitted without it."""
+
+    distances: Array  # [n] as `Scorer.distance` gives them
+    augmented: Array  # [n] bool
+    scores: Array  # [m, rivals + 1] of some real images: under the other classes, then their own
+
+
 @dataclass(frozen=True)
-class Material:
+class TrainingSet:
     """A lesson's prepared features: a bounded sample as they are, the rest as moments."""
 
     images: int
+    digest: int
+    root: bool  # as `prepare` takes it
     sample: Array  # [n, d]
-    varied: Array  # [n] bool: an altered copy of an image, not an image
-    origin: Array  # [n] the number of the image that a row comes from
+    augmented: Array  # [n] bool: an altered copy of an image, not an image
+    image_numbers: Array  # [n] of the image that a row comes from
     shifts: Array  # [copies, d] each altered copy less its image
     rest: Moments
 
@@ -45,36 +68,49 @@ class Material:
     def moments(self) -> Moments:
         return self._moments(np.ones(len(self.sample), bool))
 
-    def folds(self, adding: bool = False) -> Iterator[Fold]:
+    def folds(self, adding: bool = False) -> list[Fold]:
         """`adding`: the class has earlier images, so a fold may leave nothing of this lesson."""
         if self.rest.count >= 4 * len(self.sample) or (adding and self.images == 1):
-            yield Fold(np.ones(len(self.sample), bool), self.rest)
-            return
+            return [Fold(np.ones(len(self.sample), bool), self.rest)]
         if self.images > 1:
             # Runs of images, because neighbouring frames of a camera give each other away.
-            groups = self.origin * min(FOLDS, self.images) // self.images
+            groups = self.image_numbers * min(FOLDS, self.images) // self.images
         else:
-            groups = np.where(self.varied, np.arange(len(self.sample)) % FOLDS, -1)
-        for group in sorted(set(groups.tolist()) - {-1}):  # np.unique imports a megabyte of code
-            yield Fold(groups == group, self._moments(groups != group))
+            groups = np.where(self.augmented, np.arange(len(self.sample)) % FOLDS, -1)
+        numbers = sorted(set(groups.tolist()) - {-1})  # np.unique imports a megabyte of code
+        return [Fold(groups == number, self._moments(groups != number)) for number in numbers]
 
     def _moments(self, used: Array) -> Moments:
-        """Altered copies add to the scatter, but neither move the mean nor count as evidence."""
-        real = self.rest.merged(Moments.of(self.sample[used & ~self.varied]))
-        shifts = self.shifts[used[self.varied]]
+        """Altered copies add to the scatter, but neither move the mean nor add to the count."""
+        real = self.rest.merged(Moments.of(self.sample[used & ~self.augmented]))
+        shifts = self.shifts[used[self.augmented]]
         weight = SHIFT_WEIGHT * min(real.count, len(self.shifts)) / max(len(shifts), 1)
         return real.widened(shifts * weight**0.5)
 
 
-BLOCK = 128  # vectors gathered before they are folded into the sketch
-SKETCH_RANK = 128
-FRAMES_KEPT, COPIES = 8, 16
+def hold_out(
+    data: TrainingSet,
+    folds: Sequence[Fold],
+    rivals: int,
+    judge: Callable[[int, Fold], tuple[Array, Array]],
+) -> HeldOut:
+    """`judge` gives the distances and scores of the fold with that number."""
+    parts = [(np.zeros(0), np.zeros(0, bool), np.zeros((0, rivals + 1)))]
+    for number, fold in enumerate(folds):
+        distances, scores = judge(number, fold)
+        parts.append((distances, data.augmented[fold.held], scores))
+    return HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
 
-T = TypeVar("T")
 
+class Digest:
+    """Of some images, in any order. A model remembers a lesson by it."""
 
-def digest_of(source: Array) -> int:
-    return int.from_bytes(hashlib.sha256(source.data).digest()[:4], "little")
+    def __init__(self) -> None:
+        self.value = 0
+
+    def add(self, embedded: Embedded) -> None:
+        part = int.from_bytes(hashlib.sha256(embedded.source.data).digest()[:4], "little")
+        self.value = (self.value + part) % 2**32
 
 
 class Reservoir(Generic[T]):
@@ -98,50 +134,49 @@ class Reservoir(Generic[T]):
 
 
 class Collector:
-    def __init__(self, dim: int, sample_size: int, root: bool | None) -> None:
-        self.images = 0
-        self.root = root  # None until the first vectors have decided it
+    """Takes any number of images for a model."""
+
+    def __init__(self, model: Model, sample_size: int) -> None:
+        self.images, self.digest = 0, Digest()
+        self._root = model.root if model.classes else None  # or the first vectors decide it
         self._frames = Reservoir[tuple[int, Embedded]](FRAMES_KEPT)
         self._sample = Reservoir[tuple[int, Array]](sample_size)
         self._block: list[Array] = []
-        self._rest = Moments.of(np.zeros((0, dim), np.float32))
-        self._digest = 0
-
-    @property
-    def digest(self) -> int:
-        """Of the images, in any order."""
-        return self._digest % 2**32
+        self._rest = Moments.of(np.zeros((0, model.dim), np.float32))
 
     def add(self, embedded: Embedded) -> None:
-        source, features = embedded
-        self._digest += digest_of(source)
-        if source.ndim > 1:
+        self.digest.add(embedded)
+        if embedded.source.ndim > 1:
             self._frames.offer((self.images, embedded))
-        if left_out := self._sample.offer((self.images, features)):
+        if left_out := self._sample.offer((self.images, embedded.features)):
             self._block.append(left_out[1])
         self.images += 1
         if len(self._block) >= BLOCK:
             with one_core():
                 self._rest, self._block = self._with_block().principal(SKETCH_RANK), []
 
-    def preview(self) -> Array:
-        """Prepared features of the sample so far."""
-        features = [features for _, features in self._sample.items[:COMPARED]]
-        return prepare(np.array(features).reshape(-1, len(self._rest.mean)), self.root is not False)
+    def preview(self, count: int) -> Array:
+        """Prepared features of some of the images so far."""
+        features = np.array([features for _, features in self._sample.items[:count]])
+        return prepare(features.reshape(-1, len(self._rest.mean)), self._root is not False)
 
     @one_core()
-    def material(self, embed: Callable[[Iterable[Array]], Array]) -> Material:
+    def training_set(self, embed: Callable[[Iterable[Array]], Array]) -> TrainingSet:
         """`embed` gives the features of the altered copies of some frames."""
+        if not self.images:
+            raise BadImage("the lesson has no images")
         frames = list(islice(cycle(self._frames.items), COPIES))
-        copies = embed(vary([frame.source for _, frame in frames]))
+        copies = embed(augment([frame.source for _, frame in frames]))
         rows = [*self._sample.items, *((number, frame.features) for number, frame in frames)]
-        origin, features = map(np.array, zip(*rows, strict=True))
-        varied = np.arange(len(rows)) >= len(self._sample.items)
+        numbers, features = map(np.array, zip(*rows, strict=True))
+        augmented = np.arange(len(rows)) >= len(self._sample.items)
         sample = self._prepare(features)
-        shifts = self._prepare(copies) - sample[varied]
-        sample[varied] += shifts
-        rest = self._with_block().principal(SKETCH_RANK)
-        return Material(self.images, sample, varied, origin, shifts, rest)
+        shifts = self._prepare(copies) - sample[augmented]
+        sample[augmented] += shifts
+        rest, root = self._with_block().principal(SKETCH_RANK), bool(self._root)
+        return TrainingSet(
+            self.images, self.digest.value, root, sample, augmented, numbers, shifts, rest
+        )
 
     def _with_block(self) -> Moments:
         if not self._block:
@@ -149,22 +184,16 @@ class Collector:
         return self._rest.merged(Moments.of(self._prepare(np.stack(self._block))))
 
     def _prepare(self, features: Array) -> Array:
-        if self.root is None:
-            self.root = wants_root(features)
-        return prepare(features, self.root)
+        if self._root is None:
+            self._root = wants_root(features)
+        return prepare(features, self._root)
 
 
-MAX_DEGREES = 25
-MAX_SHIFT = 0.08  # of the frame
-MAX_ZOOM = 1.15
-MAX_GAIN = 1.6
-MAX_GAMMA = 1.3
-MAX_SHADING = 0.2
-MAX_WARMTH = 0.15
+def augment(frames: Sequence[Array]) -> Iterator[Array]:
+    """Each frame moved, turned, zoomed and relit; the same frames always give the same copies.
 
-
-def vary(frames: Sequence[Array]) -> Iterator[Array]:
-    """An altered copy of each frame; the same frames always give the same copies."""
+    A burst of near-identical frames says nothing of how an object varies. These copies do.
+    """
     chance = random.Random(0)
 
     def draw(limit: float) -> float:

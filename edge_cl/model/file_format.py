@@ -15,9 +15,9 @@ from .state import (
     RETIRED_IDS,
     SHARPNESS_STEPS,
     ClassRecord,
+    DistanceStats,
     Model,
     Plan,
-    Reach,
     Weights,
     clean_label,
 )
@@ -84,8 +84,8 @@ def encode(model: Model) -> bytes:
     ]
     for record in model.classes:
         label = record.label.encode()
-        reach = record.reach.log_distance, record.reach.deviation
-        head = _CLASS.pack(record.id, record.images, record.last_lesson, *reach, len(label))
+        distances = record.distances.log_mean, record.distances.deviation
+        head = _CLASS.pack(record.id, record.images, record.last_lesson, *distances, len(label))
         parts += [head, label, *_encode_weights(record.weights)]
     body = b"".join(parts)
     return body + _CHECKSUM.pack(zlib.crc32(body))
@@ -172,10 +172,10 @@ class _Reader:
         )
 
     def record(self) -> ClassRecord:
-        class_id, images, last_lesson, log_distance, deviation, size = self.read(_CLASS)
+        class_id, images, last_lesson, log_mean, deviation, size = self.read(_CLASS)
         label = clean_label(self.take(size).decode())
-        reach = Reach(log_distance, deviation)
-        return ClassRecord(class_id, label, images, last_lesson, reach, self.weights())
+        distances = DistanceStats(log_mean, deviation)
+        return ClassRecord(class_id, label, images, last_lesson, distances, self.weights())
 
     def weights(self) -> Weights:
         matrices, numbers, flags = self.read(_COUNTS)

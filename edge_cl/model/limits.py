@@ -1,24 +1,42 @@
-"""Sharing a budget out, so that `max_classes` classes always fit."""
+"""The limits that every saved model keeps: a plan in which `max_classes` classes fit its budget,
+and shapes and ranges that its method can work with."""
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from ..errors import BudgetExceeded
+from ..extractors.extractor import MAX_DIM
 from ..inputs.sizes import format_size
-from .file_format import HEADER_BYTES, RECORD_BYTES, planned_bytes
-from .state import MAX_CLASSES, MAX_LABEL_BYTES, Model, Plan
+from .file_format import HEADER_BYTES, RECORD_BYTES, file_bytes, planned_bytes
+from .state import MAX_BUDGET_BYTES, MAX_CLASSES, MAX_LABEL_BYTES, Model, Plan, Weights
 
 RESERVED_CLASS_BYTES = RECORD_BYTES + MAX_LABEL_BYTES
-
+MAX_LOG_DISTANCE = 30
+MAX_LOSS = 1e9
 
 Shape = tuple[int, int, int]  # rows, width, bits
 
 
+class RamUse(NamedTuple):
+    """Estimates. The last two are working space, on top of the first."""
+
+    unpacked_bytes: int
+    predict_bytes: int
+    learn_bytes: int
+
+
 class Sizing(ABC):
-    """What a method says about its sizes."""
+    """What a method says about its sizes. The defaults suit weights stored exactly as planned."""
 
     smallest: Plan
     shared_numbers = 0
     class_numbers = 0
+    max_scale = 1e5  # A file with a larger quantizer scale is refused.
 
     @abstractmethod
     def shared_shapes(self, dim: int, plan: Plan) -> list[Shape]: ...
@@ -29,6 +47,35 @@ class Sizing(ABC):
     @abstractmethod
     def priorities(self, dim: int, room_bytes: int) -> list[tuple[str, int]]:
         """Fields of the plan and how far to raise each, in the order in which they buy accuracy."""
+
+    @abstractmethod
+    def ram(self, model: Model, full: bool) -> RamUse:
+        """Now, or with `max_classes` classes."""
+
+    def max_file_bytes(self, model: Model) -> int:
+        return full_bytes(self, model.dim, model.plan, model.max_classes)
+
+    def compact(self, model: Model) -> Model:
+        """Drop what only forgotten classes needed, and fit the budget. Every commit does this."""
+        return model if model.classes else replace(model, shared=Weights())
+
+    def with_plan(self, model: Model, plan: Plan) -> Model:
+        """For a model with classes, whose budget or `max_classes` has changed to suit `plan`."""
+        if (needed := self.max_file_bytes(model)) > model.budget_bytes:
+            raise BudgetExceeded(
+                f"{model.method} classes keep the size at which they were learned, and "
+                f"{model.max_classes} of them need a budget of {needed} bytes"
+            )
+        return model
+
+    def has_valid_weights(self, model: Model) -> bool:
+        def has(weights: Weights, shapes: list[Shape]) -> bool:
+            found = [(matrix.rows, matrix.width, matrix.bits) for matrix in weights.matrices]
+            return found == shapes and not weights.numbers
+
+        shared = self.shared_shapes(model.dim, model.plan) if model.classes else []
+        each = self.class_shapes(model.dim, model.plan)
+        return has(model.shared, shared) and all(has(r.weights, each) for r in model.classes)
 
 
 def full_bytes(sizing: Sizing, dim: int, plan: Plan, classes: int) -> int:
@@ -86,4 +133,52 @@ def check_room(sizing: Sizing, model: Model, new_classes: int = 1) -> None:
         f"the budget of {model.budget_bytes} bytes is shared among {model.max_classes} classes "
         f"and the model has {len(model.classes)}, so {new_classes} more will not fit. "
         f"Add images to a class, or forget one{advice if wanted <= MAX_CLASSES else ''}"
+    )
+
+
+def first_fault(model: Model, sizing: Sizing) -> str | None:
+    """A right checksum does not make a model sane. Each check may rely on those before it."""
+    plan, classes = model.plan, model.classes
+    weights = [model.shared, *(record.weights for record in classes)]
+    checks: dict[str, Callable[[], bool]] = {
+        "feature width": lambda: 2 <= model.dim <= MAX_DIM,
+        "plan": lambda: _is_plannable(model, sizing),
+        "budget": lambda: (
+            max(file_bytes(model), full_bytes(sizing, model.dim, plan, model.max_classes))
+            <= model.budget_bytes
+            <= MAX_BUDGET_BYTES
+        ),
+        "class count": lambda: max(len(classes), 1) <= model.max_classes,
+        "labels or ids": lambda: (
+            len({r.label for r in classes}) == len({r.id for r in classes}) == len(classes)
+            and all(r.id < model.next_id for r in classes)
+        ),
+        "revision": lambda: model.revision < 2**63,
+        "calibration": lambda: all(0 <= loss < MAX_LOSS for loss in model.calibration),
+        "image counts or thresholds": lambda: all(
+            0 < r.images < 2**31
+            and abs(r.distances.log_mean) < MAX_LOG_DISTANCE
+            and 0 < r.distances.deviation < math.inf
+            for r in classes
+        ),
+        "scales": lambda: _has_sane_numbers(weights, sizing.max_scale),
+        "weights": lambda: sizing.has_valid_weights(model),
+    }
+    return next((name for name, passes in checks.items() if not passes()), None)
+
+
+def _is_plannable(model: Model, sizing: Sizing) -> bool:
+    """Between the method's smallest plan and the one it makes when bytes are no object."""
+    largest = sizing.smallest._asdict()
+    for field, limit in sizing.priorities(model.dim, MAX_BUDGET_BYTES):
+        largest[field] = max(largest[field], limit)
+    bounds = zip(sizing.smallest, model.plan, largest.values(), strict=True)
+    return all(low <= value <= high for low, value, high in bounds)
+
+
+def _has_sane_numbers(weights: list[Weights], max_scale: float) -> bool:
+    halves = b"".join(m.data[: m.scale_bytes] for part in weights for m in part.matrices)
+    scales = (np.frombuffer(halves, "<u2").astype(np.uint32) << 16).view(np.float32)
+    return bool(((scales >= 0) & (scales < max_scale)).all()) and all(
+        math.isfinite(number) for part in weights for number in part.numbers
     )

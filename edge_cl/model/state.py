@@ -2,9 +2,9 @@
 
 import math
 import unicodedata
-from collections.abc import Container, Iterable
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Callable, Container, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,13 @@ SHARPNESS_STEPS = 24
 MAX_CLASSES = 65_535
 MAX_ID = 2**32 - 2
 MAX_BUDGET_BYTES = 2**30
+MAX_LABEL_BYTES = 64
+
+# Line breaks, escape codes and direction overrides would let a label rewrite a terminal or a log.
+_FORBIDDEN_CATEGORIES = {"Cc", "Cs", "Zl", "Zp"}
+_FORBIDDEN_DIRECTIONS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+
+T = TypeVar("T")
 
 
 def as_stored(numbers: Iterable[float]) -> tuple[float, ...]:
@@ -42,24 +49,35 @@ class Weights:
     matrices: tuple[Quantized, ...] = ()
     numbers: tuple[float, ...] = ()
     flags: int = 0
+    _decoded: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "numbers", as_stored(self.numbers))
 
+    def decoded(self, decode: Callable[..., T], *context: object) -> T:
+        """`decode(self, *context)`, kept until it is asked for in another context.
+
+        Revisions of a model share the weights that did not change, and so decode them once.
+        """
+        kept: tuple[object, T] | None = self._decoded.get(decode)
+        if kept is None or kept[0] != context:
+            kept = self._decoded[decode] = context, decode(self, *context)
+        return kept[1]
+
 
 @dataclass(frozen=True)
-class Reach:
+class DistanceStats:
     """How far unseen images of a class lie from it."""
 
-    log_distance: float = 0.0  # of their mean distance
-    deviation: float = 1.0  # as a share of that mean
+    log_mean: float = 0.0
+    deviation: float = 1.0  # as a share of the mean
 
     @property
-    def distance(self) -> float:
-        return math.exp(self.log_distance)
+    def mean(self) -> float:
+        return math.exp(self.log_mean)
 
     def __post_init__(self) -> None:
-        for name in ("log_distance", "deviation"):
+        for name in ("log_mean", "deviation"):
             object.__setattr__(self, name, float(np.float16(getattr(self, name))))
 
 
@@ -69,7 +87,7 @@ class ClassRecord:
     label: str
     images: int = 0
     last_lesson: int = 0  # a digest
-    reach: Reach = Reach()
+    distances: DistanceStats = DistanceStats()
     weights: Weights = Weights()
 
 
@@ -113,6 +131,9 @@ class Model:
     def with_id(self, class_id: int | None) -> ClassRecord | None:
         return next((record for record in self.classes if record.id == class_id), None)
 
+    def rivals_of(self, record: ClassRecord) -> tuple[ClassRecord, ...]:
+        return tuple(other for other in self.classes if other.id != record.id)
+
     def new_id(self) -> int:
         if self.next_id > MAX_ID:
             raise Conflict("the highest class id has been used; give a free one as class_id")
@@ -127,9 +148,14 @@ class Model:
         """Take a class out and retire its id."""
         return replace(
             self.without_lessons([record.id]),
-            classes=tuple(other for other in self.classes if other.id != record.id),
+            classes=self.rivals_of(record),
             retired_ids=tuple(sorted({*self.retired_ids, record.id}))[-RETIRED_IDS:],
         )
+
+    def has_lesson(self, class_id: int, digest: int) -> bool:
+        """Whether it was the class's last lesson, or one of the model's recent ones."""
+        record, recent = self.with_id(class_id), (class_id, digest) in self.recent_lessons
+        return recent or (record is not None and record.last_lesson == digest)
 
     def with_lesson(self, class_id: int, digest: int) -> "Model":
         recent = (*self.recent_lessons, (class_id, digest))
@@ -144,13 +170,6 @@ class Model:
         classes = {old.id: old for old in self.classes} | {record.id: record}
         next_id = max(self.next_id, record.id + 1)
         return replace(self, classes=tuple(classes.values()), next_id=next_id)
-
-
-MAX_LABEL_BYTES = 64
-
-# Line breaks, escape codes and direction overrides would let a label rewrite a terminal or a log.
-_FORBIDDEN_CATEGORIES = {"Cc", "Cs", "Zl", "Zp"}
-_FORBIDDEN_DIRECTIONS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 
 
 def clean_label(label: object) -> str:

@@ -5,9 +5,9 @@ from typing import Any
 
 from ..extractors import Extractor
 from ..inputs.sizes import format_size
-from ..methods.head import Head
+from ..methods import METHODS
 from ..model.file_format import HEADER_BYTES, class_bytes, file_bytes, weights_bytes
-from ..model.state import Weights
+from ..model.state import Model, Weights
 from .ram import Ram, estimate_ram, measure_ram
 
 
@@ -45,11 +45,10 @@ class MemoryReport:
     classes: list[ClassReport]
 
     @classmethod
-    def of(cls, head: Head, extractor: Extractor, measure: bool = False) -> "MemoryReport":
-        model = head.model
+    def of(cls, model: Model, extractor: Extractor, measure: bool = False) -> "MemoryReport":
         classes = [ClassReport(r.label, r.id, r.images, class_bytes(r)) for r in model.classes]
         weights: list[Weights] = [model.shared, *(record.weights for record in model.classes)]
-        size, full_size = file_bytes(model), head.full_file_bytes()
+        size, full_size = file_bytes(model), METHODS[model.method].sizing.max_file_bytes(model)
         return cls(
             file_bytes=size,
             budget_bytes=model.budget_bytes,
@@ -64,7 +63,7 @@ class MemoryReport:
             flash_bytes=2 * size + extractor.file_bytes,
             full_file_bytes=full_size,
             full_flash_bytes=2 * full_size + extractor.file_bytes,
-            ram=(measure_ram if measure else estimate_ram)(head, extractor),
+            ram=(measure_ram if measure else estimate_ram)(model, extractor),
             extractor_identity=model.extractor_identity,
             method=model.method,
             feature_dim=model.dim,

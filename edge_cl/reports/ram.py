@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from ..errors import Unsupported
 from ..extractors import Extractor
-from ..methods.head import Head
+from ..methods import METHODS
 from ..model.file_format import encode, file_bytes
+from ..model.state import Model
 
 MB = 10**6
 # Measured on x86-64 Linux with CPython 3.11.
@@ -30,16 +31,16 @@ class Ram:
     full_learn_peak_bytes: int
 
 
-def estimate_ram(head: Head, extractor: Extractor) -> Ram:
+def estimate_ram(model: Model, extractor: Extractor) -> Ram:
     network = ONNXRUNTIME_BYTES + int(BYTES_PER_EXTRACTOR_BYTE * extractor.file_bytes)
     network *= extractor.path is not None  # What a user's function takes is not known.
-    held, predicting, learning = _model_ram(head, full=False)
+    held, predicting, learning = _model_ram(model, full=False)
     base = RUNTIME_BYTES + network
-    full = (base + peak for peak in _model_ram(head, full=True)[1:])
+    full = (base + peak for peak in _model_ram(model, full=True)[1:])
     return Ram("estimated", RUNTIME_BYTES, network, held, base + predicting, base + learning, *full)
 
 
-def measure_ram(head: Head, extractor: Extractor) -> Ram:
+def measure_ram(model: Model, extractor: Extractor) -> Ram:
     """In a fresh process, which gets a copy of the model and writes nothing."""
     import json
     import subprocess
@@ -49,14 +50,14 @@ def measure_ram(head: Head, extractor: Extractor) -> Ram:
     arguments = [str(extractor.threads), *([str(extractor.path)] if extractor.path else [])]
     done = subprocess.run(
         [sys.executable, "-P", "-m", "edge_cl.ram_probe", *arguments],
-        input=encode(head.model),
+        input=encode(model),
         capture_output=True,
         check=False,
     )
     if done.returncode:
         reason = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise Unsupported(f"measuring RAM failed with code {done.returncode}: {reason}")
-    found, guess = json.loads(done.stdout), estimate_ram(head, extractor)
+    found, guess = json.loads(done.stdout), estimate_ram(model, extractor)
     return replace(
         guess,
         source="measured",
@@ -68,10 +69,11 @@ def measure_ram(head: Head, extractor: Extractor) -> Ram:
     )
 
 
-def _model_ram(head: Head, full: bool) -> tuple[int, int, int]:
+def _model_ram(model: Model, full: bool) -> tuple[int, int, int]:
     """What the model holds, and the most that it adds while predicting and while learning."""
-    stored = head.full_file_bytes() if full else file_bytes(head.model)
-    use = head.ram(full)
+    sizing = METHODS[model.method].sizing
+    stored = sizing.max_file_bytes(model) if full else file_bytes(model)
+    use = sizing.ram(model, full)
     held = stored + use.unpacked_bytes
     # A save holds the file's old and new bytes.
     return held, held + use.predict_bytes, held + use.learn_bytes + 2 * stored

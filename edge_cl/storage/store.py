@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -20,10 +20,8 @@ from ..errors import (
     StorageError,
 )
 from ..extractors import Extractor
-from ..methods import METHODS, head_of
-from ..methods.head import Head
-from ..methods.validation import first_fault, validate
 from ..model.file_format import HEADER_BYTES, MAGIC, decode, encode
+from ..model.limits import Sizing, first_fault
 from ..model.state import MAX_BUDGET_BYTES, Model
 from ..threads import one_core
 from . import companion
@@ -34,116 +32,64 @@ from .durable import check_permission, real_path, refuse_volatile, remove_leftov
 Stamp = tuple[int, bytes, bytes]
 _TAIL_BYTES = 4
 
-
-def stamp_of(data: bytes) -> Stamp:
-    return len(data), data[:HEADER_BYTES], data[-_TAIL_BYTES:]
-
-
-def read_stamp(path: Path) -> Stamp:
-    """At the same cost for a file of any size."""
-    with _opened(path) as (file, size):
-        start = file.read(HEADER_BYTES)
-        file.seek(max(size - _TAIL_BYTES, 0))
-        return size, start, file.read(_TAIL_BYTES)
-
-
-def read_bytes(path: Path) -> bytes:
-    with _opened(path) as (file, size):
-        # A wrong path may name something huge; its first bytes are enough to refuse it.
-        if (start := file.read(len(MAGIC))) != MAGIC or size > MAX_BUDGET_BYTES:
-            return start
-        file.seek(0)
-        return file.read(size)
-
-
-def parse(data: bytes, path: Path) -> Head:
-    try:
-        model = decode(data)
-        validate(model, METHODS[model.method])
-    except (CorruptModel, NewerFormat) as error:
-        raise type(error)(f"cannot open {str(path)!r}: {error}") from error
-    return head_of(model)
-
-
-def load(path: Path) -> Head:
-    return parse(read_bytes(path), path)
-
-
-def refuse_to_overwrite(path: Path) -> None:
-    if path.exists():
-        raise ModelExists(f"{str(path)!r} already exists; open it, or choose another path")
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[tuple[BinaryIO, int]]:
-    try:
-        # Without O_NONBLOCK, a path that names a pipe would hang.
-        with open(path, "rb", opener=lambda p, flags: os.open(p, flags | os.O_NONBLOCK)) as file:
-            if not file.seekable():
-                raise StorageError(None, "it is a pipe or a device, not a file")
-            yield file, os.fstat(file.fileno()).st_size
-    except FileNotFoundError as error:
-        raise ModelNotFound(f"there is no model at {str(path)!r}") from error
-    except OSError as error:
-        raise StorageError(f"cannot read {str(path)!r}: {error.strerror}") from error
-
-
 T = TypeVar("T")
-Change = Callable[[Head], tuple[Model, T]]
+Sizings = Mapping[str, Sizing]  # by method: how to compact and check its models
+Change = Callable[[Model], tuple[Model, T]]
 
 
 class _Saved(NamedTuple):
-    head: Head
-    stamp: Stamp | None = None  # of the file that `head` stands for
+    model: Model
+    stamp: Stamp | None = None  # of the file that `model` stands for
 
 
 class Store:
-    """`head` is always a whole, committed model, so readers wait for no writer."""
+    """`model` is always a whole, committed model, so readers wait for no writer."""
 
     def __init__(
         self,
-        head: Head,
+        model: Model,
         path: Path | None,
+        sizings: Sizings,
         *,
         read_only: bool = False,
         allow_volatile: bool = False,
     ) -> None:
-        self.path = path
-        self._saved = _Saved(head)
+        self.path, self._sizings = path, sizings
+        self._saved = _Saved(model)
         self._read_only, self._allow_volatile, self._closed = read_only, allow_volatile, False
         self._writer = threading.Lock()
         self._swap = threading.Lock()  # held only to assign `_saved`
 
     @classmethod
-    def open(cls, path: Path, *, read_only: bool, allow_volatile: bool) -> Self:
-        saved = _read(path)
-        store = cls(saved.head, path, read_only=read_only, allow_volatile=allow_volatile)
+    def open(cls, path: Path, sizings: Sizings, *, read_only: bool, allow_volatile: bool) -> Self:
+        saved = _read(path, sizings)
+        store = cls(saved.model, path, sizings, read_only=read_only, allow_volatile=allow_volatile)
         store._saved = saved
         if not read_only:
             remove_leftovers(real_path(path))
         return store
 
     @property
-    def head(self) -> Head:
-        return self._saved.head
+    def model(self) -> Model:
+        return self._saved.model
 
     def commit(self, change: Change[T]) -> T:
         """Apply `change` to the latest model, which another process may have written."""
         with self._writer:
             self.check_writable()
             if self.path is None:
-                head, result = _changed(self.head, change)
-                self._saved = _Saved(head)
+                model, result = self._changed(self.model, change)
+                self._saved = _Saved(model)
                 return result
             real = real_path(self.path)
             with writing(real) as folder:
                 before = self._latest(real)
-                head, result = _changed(before, change)
-                if head is before:
+                model, result = self._changed(before, change)
+                if model is before:
                     folder.sync()  # Whoever made this change before may not have lived to.
                     return result
-                data = encode(head.model)
-                saved = _Saved(head, stamp_of(data))
+                data = encode(model)
+                saved = _Saved(model, stamp_of(data))
                 try:
                     folder.write(real, data)
                     with self._swap:
@@ -154,8 +100,8 @@ class Store:
                     raise
                 return result
 
-    def apply(self, change: Callable[[Head], Model]) -> None:
-        self.commit(lambda head: (change(head), None))
+    def apply(self, change: Callable[[Model], Model]) -> None:
+        self.commit(lambda model: (change(model), None))
 
     def save_copy(self, path: Path, extractor: Extractor | None) -> None:
         """The extractor goes first, so that no model is ever found without it."""
@@ -164,7 +110,7 @@ class Store:
         with writing(real) as folder:
             refuse_to_overwrite(real)
             with companion.copied_beside(folder, real, extractor):
-                folder.write(real, encode(self.head.model))
+                folder.write(real, encode(self.model))
 
     def refresh(self) -> None:
         """Take up what other processes have saved. Cheap when they have saved nothing."""
@@ -191,12 +137,26 @@ class Store:
         if not self._allow_volatile:
             refuse_volatile(real)
 
-    def _latest(self, path: Path) -> Head:
+    @one_core()
+    def _changed(self, before: Model, change: Change[T]) -> tuple[Model, T]:
+        model, result = change(before)
+        if model is before:
+            return model, result
+        sizing = self._sizings[model.method]
+        model = replace(sizing.compact(model), revision=model.revision + 1)
+        # Saving what the reader refuses would lose every class.
+        if fault := first_fault(model, sizing):
+            raise EdgeCLError(
+                f"the change would put the model's {fault} out of range; it was not made"
+            )
+        return model, result
+
+    def _latest(self, path: Path) -> Model:
         known = self._saved
         if read_stamp(path) == known.stamp:
-            return known.head
-        found = _read(path)
-        if found.head.model.source != known.head.model.source:
+            return known.model
+        found = _read(path, self._sizings)
+        if found.model.source != known.model.source:
             raise ExtractorMismatch(
                 f"{str(path)!r} is now a model with another extractor, region or method; "
                 "open it again"
@@ -204,21 +164,59 @@ class Store:
         with self._swap:
             if self._saved is known:  # Otherwise another thread may have a later one.
                 self._saved = found
-        return found.head
+        return found.model
 
 
-def _read(path: Path) -> _Saved:
+def _read(path: Path, sizings: Sizings) -> _Saved:
     data = read_bytes(path)
-    return _Saved(parse(data, path), stamp_of(data))
+    return _Saved(parse(data, path, sizings), stamp_of(data))
 
 
-@one_core()
-def _changed(head: Head, change: Change[T]) -> tuple[Head, T]:
-    model, result = change(head)
-    if model is head.model:
-        return head, result
-    model = replace(model, revision=model.revision + 1)
-    # Saving what the reader refuses would lose every class.
-    if fault := first_fault(model, type(head)):
-        raise EdgeCLError(f"the change would put the model's {fault} out of range; it was not made")
-    return head.successor(model), result
+def stamp_of(data: bytes) -> Stamp:
+    return len(data), data[:HEADER_BYTES], data[-_TAIL_BYTES:]
+
+
+def read_stamp(path: Path) -> Stamp:
+    """At the same cost for a file of any size."""
+    with _opened(path) as (file, size):
+        start = file.read(HEADER_BYTES)
+        file.seek(max(size - _TAIL_BYTES, 0))
+        return size, start, file.read(_TAIL_BYTES)
+
+
+def read_bytes(path: Path) -> bytes:
+    with _opened(path) as (file, size):
+        # A wrong path may name something huge; its first bytes are enough to refuse it.
+        if (start := file.read(len(MAGIC))) != MAGIC or size > MAX_BUDGET_BYTES:
+            return start
+        file.seek(0)
+        return file.read(size)
+
+
+def parse(data: bytes, path: Path, sizings: Sizings) -> Model:
+    try:
+        model = decode(data)
+        if fault := first_fault(model, sizings[model.method]):
+            raise CorruptModel(f"its checksum is right, but not its {fault}")
+    except (CorruptModel, NewerFormat) as error:
+        raise type(error)(f"cannot open {str(path)!r}: {error}") from error
+    return model
+
+
+def refuse_to_overwrite(path: Path) -> None:
+    if path.exists():
+        raise ModelExists(f"{str(path)!r} already exists; open it, or choose another path")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[BinaryIO, int]]:
+    try:
+        # Without O_NONBLOCK, a path that names a pipe would hang.
+        with open(path, "rb", opener=lambda p, flags: os.open(p, flags | os.O_NONBLOCK)) as file:
+            if not file.seekable():
+                raise StorageError(None, "it is a pipe or a device, not a file")
+            yield file, os.fstat(file.fileno()).st_size
+    except FileNotFoundError as error:
+        raise ModelNotFound(f"there is no model at {str(path)!r}") from error
+    except OSError as error:
+        raise StorageError(f"cannot read {str(path)!r}: {error.strerror}") from error

@@ -17,7 +17,7 @@ from edge_cl.export.frozen_framing import resized
 from edge_cl.export.graph import Algebra, as_model
 from edge_cl.inputs.resizing import RESAMPLINGS, Resizer
 from edge_cl.methods import METHODS
-from edge_cl.methods.residual import ranking
+from edge_cl.methods.residual import score
 from edge_cl.model.limits import minimum_budget
 
 
@@ -64,7 +64,7 @@ def test_every_size_of_plan_agrees(classes, spare_bytes):
 def test_the_shortlist_is_the_same(monkeypatch):
     learner, inputs = taught(classes=20), known_and_strange(20)
     assert_agrees(learner, inputs)
-    monkeypatch.setattr(ranking, "SHORTLIST", ranking.SHORTLIST + 1)  # in predict alone
+    monkeypatch.setattr(score, "SHORTLIST", score.SHORTLIST + 1)  # in predict alone
     with pytest.raises(AssertionError):
         assert_agrees(learner, inputs)
 

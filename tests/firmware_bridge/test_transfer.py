@@ -99,7 +99,7 @@ def test_unfit_uploads_replace_nothing(client, path, other, tmp_path, monkeypatc
     with pytest.raises(CorruptModel, match=r"other\.ecl"):
         client.upload(other)
     # As firmware would send it, unchecked.
-    monkeypatch.setattr("edge_cl.firmware_bridge.transfer.check_file", lambda *_: None)
+    monkeypatch.setattr("edge_cl.firmware_bridge.transfer.parse", lambda *_: None)
     with pytest.raises(CorruptModel, match="cannot use the upload"):
         client.upload(other)
     assert path.read_bytes() == before

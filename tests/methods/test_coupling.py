@@ -57,7 +57,7 @@ def test_independent_classes_are_the_same_bits_in_any_order():
         learner = taught(classes=0, method="independent_coupling")
         for kind in order:
             learner.learn_class(cluster(kind, 30), str(kind))
-        return {record.label: record.weights for record in learner._store.head.model.classes}
+        return {record.label: record.weights for record in learner._store.model.classes}
 
     assert weights([0, 1, 2]) == weights([2, 0, 1])
     assert weights([0, 1, 2])["0"] == weights([0])["0"]

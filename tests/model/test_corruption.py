@@ -22,7 +22,7 @@ from edge_cl import (
     Learner,
     NewerFormat,
 )
-from edge_cl.methods import METHODS
+from edge_cl.methods import METHODS, SIZINGS
 from edge_cl.model.file_format import HEADER_BYTES, VERSION, decode, encode
 from edge_cl.model.state import Weights
 from edge_cl.quantization import Quantized
@@ -73,7 +73,7 @@ def test_every_truncation_and_every_flipped_bit_is_refused(path, sample):
 def test_every_truncation_is_refused_even_with_a_right_checksum(sample):
     for size in range(len(sample) - 4):
         with pytest.raises(CorruptModel):
-            parse(sealed(sample[:size]), Path())
+            parse(sealed(sample[:size]), Path(), SIZINGS)
 
 
 def with_first(model, **changes):
@@ -113,7 +113,9 @@ LIES = {
     "same label twice": lambda m: with_first(m, label=m.labels[1]),
     "escape code": lambda m: with_first(m, label="\x1b[2J"),
     "no images": lambda m: with_first(m, images=0),
-    "reach": lambda m: with_first(m, reach=replace(m.classes[0].reach, deviation=math.inf)),
+    "distances": lambda m: with_first(
+        m, distances=replace(m.classes[0].distances, deviation=math.inf)
+    ),
     "no weights": lambda m: with_first(m, weights=Weights()),
     "empty mean": lambda m: with_mean(m, lambda _: Quantized(0, m.dim, 8, b"")),
     "NaN scale": with_scale(math.nan),
@@ -198,11 +200,10 @@ def mutated(sample, chance):
     return sealed(body)
 
 
-def use(head, chance):
+def use(model, chance):
     """Whatever opens must work: finite answers, and changes that are made or cleanly refused."""
-    model = head.model
     extractor = Extractor(bytes.fromhex(model.extractor_identity), model.dim)
-    learner = Learner(Store(head, None), extractor, "rgb", 0.94)
+    learner = Learner(Store(model, None, SIZINGS), extractor, "rgb", 0.94)
     vectors, first = cluster(0, 4, seed=7, dim=model.dim), model.labels[0]
     changes = [
         lambda: learner.learn_class(vectors, "new", steps=1),
@@ -217,18 +218,18 @@ def use(head, chance):
         for answer in learner.predict_many(probes(4, model.dim)[::4]):
             assert 0 <= answer.confidence <= 1
             assert math.isfinite(answer.novelty)
-    parse(encode(learner.snapshot()), Path())
+    parse(encode(learner.snapshot()), Path(), SIZINGS)
 
 
 def test_fuzzed_files_are_refused_or_work(sample):
     chance, outcomes = random.Random(0), Counter()
     for _ in range(ROUNDS):
         try:
-            head = parse(mutated(sample, chance), Path())
+            model = parse(mutated(sample, chance), Path(), SIZINGS)
         except (CorruptModel, NewerFormat):
             outcomes["refused"] += 1
         else:
             outcomes["opened"] += 1
-            use(head, chance)
+            use(model, chance)
     print(f"fuzzed files: refused {outcomes['refused']}, opened {outcomes['opened']}")
     assert min(outcomes["refused"], outcomes["opened"]) > ROUNDS / 10

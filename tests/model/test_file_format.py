@@ -12,7 +12,7 @@ from helpers import cluster
 
 from edge_cl import Learner
 from edge_cl.methods import METHODS
-from edge_cl.methods.residual.coding import Form, form_of
+from edge_cl.methods.residual.packing import Form, class_of
 from edge_cl.model.file_format import VERSION, decode, encode
 
 FOLDER = Path(__file__).parents[1] / "formats"
@@ -41,7 +41,7 @@ def test_reading_and_writing_gives_the_same_bytes(method):
 
 def test_the_residual_sample_holds_every_form():
     model = decode((FOLDER / f"v{VERSION}-residual.ecl").read_bytes())
-    assert set(map(form_of, model.classes)) == set(Form)
+    assert {class_of(record).form for record in model.classes} == set(Form)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -117,7 +117,7 @@ def raising_at(position, error):
 
 
 def assert_memory_is_the_file(scene, learner):
-    assert encode(learner._store.head.model) == (scene.folder / MODEL).read_bytes()
+    assert encode(learner._store.model) == (scene.folder / MODEL).read_bytes()
 
 
 def test_ctrl_c_changes_nothing_until_the_last_sync_has_ended(scene):

@@ -1,6 +1,6 @@
 """The two methods of Hocquet's thesis, on additive coupling blocks."""
 
-from .factorized import FactorizedHead
-from .independent import IndependentHead
+from .factorized import FACTORIZED
+from .independent import INDEPENDENT
 
-__all__ = ["FactorizedHead", "IndependentHead"]
+__all__ = ["FACTORIZED", "INDEPENDENT"]

@@ -6,24 +6,24 @@ A lesson trains a free matrix W_t, moves A, B and the old V to minimise the drif
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from ...arrays import Array
 from ...flows.coupling import LAYERS, Coupling
-from ...model.limits import Shape, Sizing
+from ...model.limits import Shape
 from ...model.state import Model, Plan, Weights
 from ...quantization import MAX_BITS, quantize
+from ..interface import Method
 from . import training
-from .head import CouplingHead, Setup, has_shapes
+from .common import SAMPLE_SIZE, Architecture, CouplingSizing, Setup, class_of
 
 MAX_RANK = 64
 CORE_RATE = 0.05
 ALTERNATIONS = 3
 
 
-class FactorizedSizing(Sizing):
+class FactorizedSizing(CouplingSizing):
     # Bases and cores are rounded again at every lesson, so they stay at 8 bits.
     smallest = Plan(1, MAX_BITS, 1, MAX_BITS, 6)
 
@@ -38,63 +38,51 @@ class FactorizedSizing(Sizing):
         return [("shared_rank", min(MAX_RANK, dim // 2)), ("mean_bits", MAX_BITS)]
 
 
-class FactorizedHead(CouplingHead):
-    sizing = FactorizedSizing()
+def _bases(shared: Weights) -> tuple[list[Array], list[Array]]:
+    """B and Aᵀ of each layer, with orthonormal rows."""
+    (matrix,) = shared.matrices
+    return training.split(matrix.values())
 
-    @classmethod
-    def has_valid_weights(cls, model: Model) -> bool:
-        shared = cls.sizing.shared_shapes(model.dim, model.plan) if model.classes else []
-        shapes = cls.sizing.class_shapes(model.dim, model.plan)
-        return has_shapes(model.shared, shared) and all(
-            has_shapes(r.weights, shapes) for r in model.classes
-        )
 
-    @cached_property
-    def _bases(self) -> tuple[list[Array], list[Array]]:
-        """B and Aᵀ of each layer, with orthonormal rows."""
-        return training.split(self.model.shared.matrices[0].values())
+def _cores(matrix: Array, rank: int) -> Array:  # [..., 1, 4·M·M] -> [4, ..., M, M]
+    return np.moveaxis(matrix.reshape(*matrix.shape[:-2], LAYERS, rank, rank), -3, 0)
 
-    def _cores(self, matrix: Array) -> Array:  # [..., 1, 4·M·M] -> [4, ..., M, M]
-        rank = self.model.plan.shared_rank
-        return np.moveaxis(matrix.reshape(*matrix.shape[:-2], LAYERS, rank, rank), -3, 0)
 
-    def _matrix(self, parameters: Sequence[Array]) -> Array:
-        return np.reshape(parameters, (1, -1))
+def _matrix(cores: Sequence[Array]) -> Array:
+    return np.reshape(cores, (1, -1))
 
-    def _flow(self, matrix: Array) -> Coupling:
-        downs, ups = self._bases
-        return Coupling(
-            [v @ b for v, b in zip(self._cores(matrix), downs, strict=True)], ups, False
-        )
 
-    def _setup(self, x: Array, steps: int) -> Setup:
-        model, rank = self.model, self.model.plan.shared_rank
-        start = training.cold_start(model.dim, rank)
-        free = training.train(training.own_matrices_loss(squash=False), start, x, steps).parameters
-        if model.classes:
-            old = self._cores(np.stack([r.weights.matrices[1].values() for r in model.classes]))
-            old_downs, old_ups = self._bases
-        else:
-            old = np.zeros((LAYERS, 0, rank, rank), np.float32)
-            old_downs, old_ups = start[:LAYERS], start[LAYERS:]
-        layers = map(least_drift, old_ups, old, old_downs, free[LAYERS:], free[:LAYERS])
-        ups, cores, downs = zip(*layers, strict=True)
-        *old_cores, new_core = np.stack(cores, axis=1)  # each [4, M, M]
+def _flow(model: Model, matrix: Array) -> Coupling:
+    (downs, ups), cores = model.shared.decoded(_bases), _cores(matrix, model.plan.shared_rank)
+    return Coupling([v @ b for v, b in zip(cores, downs, strict=True)], ups, squash=False)
 
-        classes = []
-        for record, core in zip(model.classes, old_cores, strict=True):
-            matrices = (
-                record.weights.matrices[0],
-                quantize(self._matrix(core), model.plan.class_bits),
-            )
-            classes.append(replace(record, weights=Weights(matrices)))
-        shared = Weights((quantize(training.join(downs, ups), model.plan.shared_bits),))
-        head = FactorizedHead(replace(model, shared=shared, classes=tuple(classes)))
-        return Setup(head, head._core_loss, list(new_core), CORE_RATE)
 
-    def _core_loss(self, cores: Sequence[Array], x: Array) -> tuple[float, Sequence[Array]]:
-        value, by_downs, _ = self._flow(self._matrix(cores)).loss(x)
-        return value, [g @ b.T for g, b in zip(by_downs, self._bases[0], strict=True)]
+def _setup(model: Model, x: Array, steps: int) -> Setup:
+    plan, rank = model.plan, model.plan.shared_rank
+    start = training.cold_start(model.dim, rank)
+    free = training.train(training.own_matrices_loss(squash=False), start, x, steps).parameters
+    if model.classes:
+        old = _cores(np.stack([class_of(r).matrix.values() for r in model.classes]), rank)
+        old_downs, old_ups = model.shared.decoded(_bases)
+    else:
+        old = np.zeros((LAYERS, 0, rank, rank), np.float32)
+        old_downs, old_ups = start[:LAYERS], start[LAYERS:]
+    layers = map(least_drift, old_ups, old, old_downs, free[LAYERS:], free[:LAYERS])
+    ups, cores, downs = zip(*layers, strict=True)
+    *old_cores, new_core = np.stack(cores, axis=1)  # each [4, M, M]
+
+    classes = tuple(
+        replace(r, weights=Weights((class_of(r).mean, quantize(_matrix(core), plan.class_bits))))
+        for r, core in zip(model.classes, old_cores, strict=True)
+    )
+    shared = Weights((quantize(training.join(downs, ups), plan.shared_bits),))
+    moved = replace(model, shared=shared, classes=classes)
+
+    def loss(cores: Sequence[Array], x: Array) -> tuple[float, Sequence[Array]]:
+        value, by_downs, _ = _flow(moved, _matrix(cores)).loss(x)
+        return value, [g @ b.T for g, b in zip(by_downs, shared.decoded(_bases)[0], strict=True)]
+
+    return Setup(moved, loss, list(new_core), CORE_RATE)
 
 
 def least_drift(
@@ -119,3 +107,7 @@ def least_drift(
         a = leading(targets @ b)
         b = leading(targets.mT @ a)
     return (left @ a).T, a.T @ targets @ b, (right @ b).T
+
+
+_shared = Architecture(_setup, _matrix, _flow)
+FACTORIZED = Method(FactorizedSizing(), SAMPLE_SIZE, _shared.tables, _shared.learn)

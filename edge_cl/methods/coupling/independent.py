@@ -6,16 +6,17 @@ from functools import reduce
 from ...arrays import Array
 from ...errors import Unsupported
 from ...flows.coupling import LAYERS, Coupling
-from ...model.limits import Shape, Sizing
+from ...model.limits import Shape
 from ...model.state import ClassRecord, Model, Plan
 from ...quantization import MAX_BITS
+from ..interface import Method
 from . import training
-from .head import CouplingHead, Setup, has_shapes
+from .common import SAMPLE_SIZE, Architecture, CouplingSizing, Setup
 
 MAX_RANK = 40
 
 
-class IndependentSizing(Sizing):
+class IndependentSizing(CouplingSizing):
     smallest = Plan(0, MAX_BITS, 1, 4, 6)
 
     def shared_shapes(self, dim: int, plan: Plan) -> list[Shape]:
@@ -35,30 +36,29 @@ class IndependentSizing(Sizing):
         ]
 
 
-class IndependentHead(CouplingHead):
-    sizing = IndependentSizing()
+def _setup(model: Model, x: Array, steps: int) -> Setup:
+    start = training.cold_start(model.dim, model.plan.class_rank)
+    return Setup(model, training.own_matrices_loss(squash=True), start, training.RATE)
 
-    @classmethod
-    def has_valid_weights(cls, model: Model) -> bool:
-        shapes = cls.sizing.class_shapes(model.dim, model.plan)
-        return has_shapes(model.shared, []) and all(
-            has_shapes(r.weights, shapes) for r in model.classes
+
+def _matrix(parameters: Sequence[Array]) -> Array:
+    return training.join(parameters[:LAYERS], parameters[LAYERS:])
+
+
+def _flow(model: Model, matrix: Array) -> Coupling:
+    return Coupling(*training.split(matrix), squash=True)
+
+
+def _import_classes(model: Model, records: Sequence[ClassRecord], source: Model) -> Model:
+    if model.plan != source.plan:
+        raise Unsupported(
+            f"{model.method} classes move only between models of the same plan; "
+            "create both with the same budget and max_classes"
         )
+    return reduce(Model.with_class, records, model)
 
-    def adopted(self, model: Model, records: Sequence[ClassRecord]) -> Model:
-        if model.plan != self.model.plan:
-            raise Unsupported(
-                f"{model.method} classes move only between models of the same plan; "
-                "create both with the same budget and max_classes"
-            )
-        return reduce(Model.with_class, records, model)
 
-    def _setup(self, x: Array, steps: int) -> Setup:
-        start = training.cold_start(self.model.dim, self.model.plan.class_rank)
-        return Setup(self, training.own_matrices_loss(squash=True), start, training.RATE)
-
-    def _matrix(self, parameters: Sequence[Array]) -> Array:
-        return training.join(parameters[:LAYERS], parameters[LAYERS:])
-
-    def _flow(self, matrix: Array) -> Coupling:
-        return Coupling(*training.split(matrix), squash=True)
+_own = Architecture(_setup, _matrix, _flow)
+INDEPENDENT = Method(
+    IndependentSizing(), SAMPLE_SIZE, _own.tables, _own.learn, import_classes=_import_classes
+)

@@ -1,5 +1,16 @@
-"""The default method: a shared affine layer, then a small affine layer for each class."""
+"""The default method: a shared affine layer, then a small affine layer for each class.
 
-from .head import ResidualHead
+Shapes: n vectors, d features, c classes, M rows of the shared factor, r rows of a class's.
+"""
 
-__all__ = ["ResidualHead"]
+from ..interface import Method
+from . import budget, fit, score, unlabeled
+
+RESIDUAL = Method(
+    sizing=budget.ResidualSizing(),
+    sample_size=64,
+    scorer=score.tables_of,
+    learn=fit.learn,
+    learn_unlabeled=unlabeled.learn,
+    import_classes=budget.import_classes,
+)

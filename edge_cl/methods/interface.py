@@ -1,0 +1,45 @@
+"""What every method offers: functions from a model to a changed one, and a scorer of a model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from ..arrays import Array
+from ..model.limits import Sizing
+from ..model.state import ClassRecord, Model
+from .training_set import HeldOut, TrainingSet
+
+
+class Scorer(Protocol):
+    """Of prepared features. A class's position is its place in `Model.classes`."""
+
+    def scores(self, x: Array, among: Array) -> Array:
+        """−2·log-likelihood up to a constant, [n, len(among)], for x [n, d] and class positions.
+
+        A row's scores do not depend on the other rows.
+        """
+
+    def distance(self, x: Array, position: int) -> float:
+        """How far x [d] is from a class, in a measure that learning other classes cannot change."""
+
+
+class Fit(NamedTuple):
+    model: Model
+    loss_before: float
+    loss_after: float
+    held_out: HeldOut
+
+
+@dataclass(frozen=True)
+class Method:
+    """The models that these functions return may be over budget: the commit compacts them."""
+
+    sizing: Sizing
+    sample_size: int  # vectors of a lesson to keep until it is committed
+    scorer: Callable[[Model], Scorer]  # the model has at least one class
+    # Fits the record's class in so many Adam steps. A record that has images is added to.
+    learn: Callable[[Model, ClassRecord, TrainingSet, int | None], Fit]
+    # Refines the classes from unlabeled vectors [n, d].
+    learn_unlabeled: Callable[[Model, Array], Model] | None = None
+    # Adds these classes of the second model to the first.
+    import_classes: Callable[[Model, Sequence[ClassRecord], Model], Model] | None = None
