@@ -10,8 +10,10 @@ BIN := $(VENV)/bin
 demo: $(VENV)/installed-export
 	$(BIN)/edge-cl demo
 
+# One process a core. Each takes whole files, whose tests share slow fixtures, and
+# MKL_NUM_THREADS keeps its PyTorch to one core.
 test: $(VENV)/installed-$(EXTRAS)
-	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+	MKL_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
 
 # mypy cannot follow the folder mapping of pyproject.toml, so it reads an installed copy.
 # It needs PyTorch for the types in export/.

@@ -17,13 +17,25 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail if any test is skipped")
+    parser.addoption(
+        "--may-skip",
+        metavar="TEXT",
+        action="append",
+        default=[],
+        help="with --no-skips, allow the skips whose reason contains this text",
+    )
 
 
 def pytest_sessionfinish(session):
-    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if session.config.getoption("--no-skips") and reporter.stats.get("skipped"):
-        reporter.write_line("\nerror: tests were skipped under --no-skips")
-        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+    config = session.config
+    if not config.getoption("--no-skips") or hasattr(config, "workerinput"):  # an xdist worker
+        return
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    for report in reporter.stats.get("skipped", []):
+        *_, reason = report.longrepr
+        if not any(text in reason for text in config.getoption("--may-skip")):
+            reporter.write_line(f"\nerror: {report.nodeid} was skipped under --no-skips")
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture(scope="session")

@@ -27,9 +27,10 @@ def python_there(request, tmp_path_factory):
     elif not (command := os.environ.get("EDGE_CL_ARM_PYTHON", "").split()):
         pytest.skip("EDGE_CL_ARM_PYTHON is not set; see docs/speed.md")
     site = tmp_path_factory.mktemp("site")
-    shutil.copytree(ROOT / "edge_cl", site / "edge_cl")
+    caches = shutil.ignore_patterns("__pycache__")  # Other test processes are writing to them.
+    shutil.copytree(ROOT / "edge_cl", site / "edge_cl", ignore=caches)
     for folder in ("quantization", "export", "firmware_bridge"):
-        shutil.copytree(ROOT / folder, site / "edge_cl" / folder)
+        shutil.copytree(ROOT / folder, site / "edge_cl" / folder, ignore=caches)
     environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS")}
     environment |= {"QEMU_CPU": request.param, "PYTHONPATH": str(site)}
 

@@ -21,7 +21,8 @@ def run(*command, cwd):
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_a_fresh_install_learns_and_predicts(route, tmp_path, accurate):
     source = tmp_path / "source"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
+    generated = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__")
+    shutil.copytree(ROOT, source, ignore=generated)
     if route == "wheel":
         run(sys.executable, "-m", "build", "--outdir", tmp_path, source, cwd=tmp_path)
         package = next(tmp_path.glob("*.whl"))

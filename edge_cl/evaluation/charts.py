@@ -96,7 +96,7 @@ def class_map(answers: Sequence[Answer], points: Array, labels: Sequence[str]) -
 
     clusters: list[Cluster] = []
     for number, (folder, indices) in enumerate(members.items()):
-        dots = [(answers[index], *points[index].tolist()) for index in indices]
+        dots = [(answers[index], points[index, 0], points[index, 1]) for index in indices]
         colour = f"hsl({number * GOLDEN_ANGLE % 360:.0f} 65% 48%)" if folder in labels else "#999"
         # The middle of a class that is split in two may be empty, so take its densest point.
         own = points[indices]
