@@ -4,7 +4,7 @@ import hashlib
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,15 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import BadArgument, BadExtractor, BadImage
-from ..inputs.images import Framing, Images, each_image, to_pixels
+from ..inputs.images import (
+    Framing,
+    Images,
+    clean_region,
+    clean_regions,
+    each_image,
+    to_crops,
+    to_pixels,
+)
 from ..inputs.numbers import whole_number
 from ..inputs.resizing import Resizer, Size
 from ..inputs.vectors import each_vector, to_vector
@@ -24,6 +32,7 @@ from .seal import file_identity
 
 MAX_DIM = 16_384
 DEFAULT_FRAMING = Framing()
+NOTHING_TO_CROP = "a region crops images, and this extractor takes feature vectors"
 
 T = TypeVar("T")
 
@@ -122,6 +131,23 @@ class Extractor:
             return Embedded(vector, vector)
         return self._embedded(to_pixels(image, self._network.resizer, framing))
 
+    def embed_regions(
+        self, image: Any, regions: Iterable[Sequence[float]], framing: Framing = DEFAULT_FRAMING
+    ) -> list[Array]:
+        """The features of each region, in place of the framing's, from one decoding."""
+        network, cleaned = self._croppable(), clean_regions(regions)
+        if not cleaned:
+            return []
+        crops = to_crops(image, network.resizer, cleaned, framing.color_order)
+        return [self._finite(features) for features in network.many(crops)]
+
+    def reframed(self, framing: Framing, region: Sequence[float] | None) -> Framing:
+        """With `region` in place of its own, if there is one."""
+        if region is None:
+            return framing
+        self._croppable()
+        return Framing(clean_region(region), framing.color_order)
+
     def stream(
         self, images: Iterable[Any], framing: Framing = DEFAULT_FRAMING
     ) -> Generator[Embedded, None, None]:
@@ -168,10 +194,17 @@ class Extractor:
 
     def _embedded(self, pixels: Array) -> Embedded:
         assert self._network is not None
-        features = self._network(pixels)
+        return Embedded(pixels, self._finite(self._network(pixels)))
+
+    def _finite(self, features: Array) -> Array:
         if not np.isfinite(features).all():
             raise BadExtractor(f"{self} gave NaN or infinite features")
-        return Embedded(pixels, features)
+        return features
+
+    def _croppable(self) -> Network | FunctionNetwork:
+        if self._network is None:
+            raise BadArgument(NOTHING_TO_CROP)
+        return self._network
 
     def __repr__(self) -> str:
         source = str(self.path or ("a function" if self.takes_images else "vectors"))

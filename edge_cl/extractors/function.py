@@ -1,7 +1,7 @@
 """A network that the user's own code runs: LiteRT, an NPU's SDK, anything."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,9 @@ class FunctionNetwork:
         if features.size != self.dim:
             raise BadExtractor(f"the function gave {self.dim} features, and now {features.size}")
         return features
+
+    def many(self, crops: Sequence[Array]) -> list[Array]:
+        return [self(pixels) for pixels in crops]
 
     def _vector(self, pixels: Array) -> Array:
         with self._one_at_a_time:

@@ -1,14 +1,18 @@
 """An ONNX file run by onnxruntime."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ..arrays import Array
 from ..errors import BadExtractor
 from ..inputs.resizing import RESAMPLINGS, Resizer
 
 RESAMPLE_KEY = "edge_cl.resample"
+BATCH = 8  # images in one run; more are no faster, and onnxruntime keeps the RAM that they took
 
 
 class Network:
@@ -32,11 +36,25 @@ class Network:
                     f"3], normalises them itself and gives float features [n, dim]; this file maps "
                     f"{found[0]} to {found[1]} after {resample} resizing"
                 )
-        self._input = inputs[0].name
+        self._input, self._outputs = inputs[0].name, [outputs[0].name]
+        self._batch = 1 if 1 in (inputs[0].shape[0], outputs[0].shape[0]) else BATCH
 
     def __call__(self, pixels: Array) -> Array:
+        features: Array = self._run(pixels[None])[0]
+        return features
+
+    def many(self, crops: Sequence[Array]) -> list[Array]:
+        batches = (
+            crops[first : first + self._batch] for first in range(0, len(crops), self._batch)
+        )
+        features = [row for batch in batches for row in self._run(np.stack(batch))]
+        if len(features) != len(crops):
+            raise BadExtractor(f"{str(self._path)!r} does not give one vector for each image")
+        return features
+
+    def _run(self, batch: Array) -> Array:
         try:
-            features: Array = self._session.run(None, {self._input: pixels[None]})[0][0]
+            features: Array = self._session.run(self._outputs, {self._input: batch})[0]
         except Exception as error:  # onnxruntime's errors share no base class.
             raise BadExtractor(f"{str(self._path)!r} failed to run: {error}") from error
         return features

@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from numbers import Real
 from pathlib import Path
 from typing import Any, Literal
@@ -23,6 +24,7 @@ ColorOrder = Literal["rgb", "bgr"]
 
 WHOLE_FRAME: Region = (0.0, 0.0, 1.0, 1.0)
 MAX_PIXELS = 80_000_000
+MAX_REGIONS = 1024  # of one frame; their pixels are all held at once
 ENCODED_TYPES = (str, os.PathLike, bytes, bytearray, memoryview)
 JPEG_FORMATS = ("JPEG", "MPO")
 _CHANNELS = (1, 3, 4)
@@ -64,6 +66,20 @@ def clean_region(region: Sequence[float] | None) -> Region:
         "a region is (left, top, right, bottom) as fractions of the frame from 0 to 1, "
         f"such as (0.25, 0, 0.75, 1), not {region!r}"
     )
+
+
+def clean_regions(regions: Iterable[Sequence[float]]) -> list[Region]:
+    listed: list[Any] = (
+        list(islice(regions, MAX_REGIONS + 1)) if isinstance(regions, Iterable) else [0]
+    )
+    if isinstance(regions, str) or not all(isinstance(region, Iterable) for region in listed):
+        raise BadArgument(
+            "regions is a list of regions, such as [(0, 0, 0.5, 1), (0.5, 0, 1, 1)], "
+            f"not {regions!r}"
+        )
+    if len(listed) > MAX_REGIONS:
+        raise BadArgument(f"one frame has at most {MAX_REGIONS:,} regions")
+    return [clean_region(region) for region in listed]
 
 
 def each_image(images: Any) -> Iterable[Any]:
@@ -114,7 +130,9 @@ def to_crops(
             _check_size(*image.size)
             return _from_picture(image, resizer, regions)
         source = os.fspath(image) if isinstance(image, str | os.PathLike) else io.BytesIO(image)
-        Image.preinit()  # Or a file that is no JPEG makes Pillow import every decoder it has.
+        # Pillow imports all of its decoders when it lacks the first one that it is to try.
+        import PIL.JpegImagePlugin  # noqa: F401
+
         with Image.open(source, formats=FORMATS) as opened:
             _check_size(*opened.size)
             return _from_picture(opened, resizer, regions, _drafted(opened, resizer, regions))

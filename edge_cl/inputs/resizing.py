@@ -162,7 +162,8 @@ def stretching(given: int, wanted: int) -> Array:
     # Rounding the running total keeps each row's sum at exactly 1.
     totals = weights.cumsum(axis=1)
     totals = np.rint(totals / totals[:, -1:] * WEIGHT_STEPS) / WEIGHT_STEPS
-    return np.diff(totals, prepend=0).astype(np.float32)
+    rounded: Array = np.diff(totals, prepend=0).astype(np.float32)
+    return rounded
 
 
 @lru_cache(maxsize=64)
