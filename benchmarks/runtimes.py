@@ -2,33 +2,14 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import onnx
 
 from edge_cl.arrays import Array
-from edge_cl.export.graph import float_model
 from edge_cl.export.layers import PIXELS, Add, Backbone
-from edge_cl.export.mobilenet import PIXEL_STD
-from edge_cl.export.presets import preset_backbone
 
-Network = Callable[[Array], Array]  # normalised float32 [3, 224, 224] -> features
-
-
-def usual_backbone() -> Backbone:
-    """It takes pixels already divided by their deviation."""
-    backbone = preset_backbone("accurate")
-    stem, *rest = backbone.layers
-    stem = replace(stem, kernel=stem.kernel * PIXEL_STD[:, None, None])
-    return replace(backbone, layers=[stem, *rest])
-
-
-def write_onnx(backbone: Backbone, path: Path) -> None:
-    model = onnx.shape_inference.infer_shapes(float_model(backbone))
-    first = next(node.input[0] for node in model.graph.node if node.op_type == "Conv")
-    onnx.save(onnx.utils.Extractor(model).extract_model([first], ["features"]), path)
+Network = Callable[[Array], Array]  # uint8 RGB [224, 224, 3] -> features
 
 
 def openvino_network(path: Path, threads: int) -> Network:
@@ -37,7 +18,7 @@ def openvino_network(path: Path, threads: int) -> Network:
     import openvino
 
     model = openvino.Core().read_model(path)
-    model.reshape([1, 3, 224, 224])
+    model.reshape([1, 224, 224, 3])
     settings = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
     settings |= {"ENABLE_HYPER_THREADING": True, "ENABLE_CPU_PINNING": False}
     request = openvino.compile_model(model, "CPU", settings).create_infer_request()
@@ -77,9 +58,11 @@ def ncnn_network(backbone: Backbone, folder: Path, threads: int) -> Network:
     net.load_param(str(folder / "net.param"))
     net.load_model(str(folder / "net.bin"))
 
-    def run(x: Array) -> Array:
+    def run(pixels: Array) -> Array:
+        x = ncnn.Mat.from_pixels(pixels, ncnn.Mat.PixelType.PIXEL_RGB, 224, 224)
+        x.substract_mean_normalize(backbone.pixel_mean.tolist(), [])
         with net.create_extractor() as extractor:
-            extractor.input(PIXELS, ncnn.Mat(x))
+            extractor.input(PIXELS, x)
             return np.array(extractor.extract("features")[1])
 
     return run

@@ -5,11 +5,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from functools import partial
-from itertools import cycle
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property, partial
+from itertools import cycle, islice
 from pathlib import Path
-from statistics import median
 
 import cv2
 import numpy as np
@@ -17,161 +16,38 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 from edge_cl import Extractor, Learner
+from edge_cl.arrays import Array
 from edge_cl.export import default_extractor
+from edge_cl.export.presets import preset_backbone
 
 from . import runtimes, usual
-from .data import argument_parser, extracted_features, print_table, resnet_features, teach
+from .data import argument_parser, print_table, resnet_features, teach
 
 Work = Callable[[], object]
+Rows = Iterator[Sequence[object]]
 
+OURS, USUAL = "edge-cl", "Usual"
+FRAME_GAP_S = 0.033
+SIZES = (640, 480), (800, 600), (1280, 720), (1920, 1080)
+REGIONS = [(x / 4, y / 2, (x + 1) / 4, (y + 1) / 2) for x in range(4) for y in range(2)]
+RACE = ["Threads", OURS, USUAL, "Ratio", "OpenVINO", "Ratio", "ncnn", "Ratio"]
 
-def race(contenders: dict[str, Work], rounds: int, calls: int = 1) -> dict[str, float]:
-    """Median milliseconds a call. They take turns, with a pause for spinning threads to stop."""
-    times: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(rounds):
-        for name, work in contenders.items():
-            time.sleep(0.1)
-            for _ in range(calls):
-                start = time.perf_counter()
-                work()
-                times[name].append(time.perf_counter() - start)
-    return {name: 1000 * median(found) for name, found in times.items()}
-
-
-def each(function: Callable, inputs: list) -> Work:
-    stream = cycle(inputs)
-    return lambda: function(next(stream))
-
-
-class Setup:
-    """A model of 100 classes for each side, and flowers saved as cameras would."""
-
-    def __init__(self, data: Path, folder: Path) -> None:
-        self.data, self.folder = data, folder
-        photos = [Image.open(file).convert("RGB") for file in sorted(data.glob("flowers/*/*/*"))]
-        self.small, self.large = [], []
-        for number, photo in zip(range(500), cycle(photos), strict=False):
-            self.small.append(folder / f"{number}.jpg")
-            photo.resize((640, 480)).save(self.small[-1], quality=90)
-        for number, photo in enumerate(photos[:3]):  # with sensor noise, which costs a decoder time
-            pixels = np.random.default_rng(0).normal(np.asarray(photo.resize((4000, 3000))), 3)
-            self.large.append(folder / f"large{number}.jpg")
-            Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(self.large[-1], quality=90)
-        self.frames = {
-            size: [np.asarray(photo.resize(size)) for photo in photos[:10]]
-            for size in ((640, 480), (1920, 1080), (160, 120))
-        }
-        self.model, self.network, self.head = (folder / n for n in ("m.ecl", "n.onnx", "h.npz"))
-        classes = sorted(data.glob("cifar100/train/*"))
-        teach(
-            Learner.create(self.model, default_extractor()),
-            [sorted(c.iterdir())[:60] for c in classes],
-        )
-        self.backbone = runtimes.usual_backbone()
-        runtimes.write_onnx(self.backbone, self.network)
-        weights = np.random.default_rng(0).random((100, 960), np.float32)
-        scatter = np.eye(960, dtype=np.float32)
-        np.savez(self.head, means=weights, weights=weights, biases=weights[:, 0], scatter=scatter)
-
-    def pipelines(self, threads: int) -> dict[str, usual.Pipeline]:
-        network = usual.onnxruntime_network(self.network, threads)
-        reduced = partial(usual.with_opencv, reduced=True)
-        parts = {
-            "OpenCV": (usual.with_opencv, network),
-            "Pillow": (usual.with_pillow, network),
-            "reduced": (reduced, network),
-            "OpenVINO": (reduced, runtimes.openvino_network(self.network, threads)),
-            "ncnn": (reduced, runtimes.ncnn_network(self.backbone, self.folder, threads)),
-        }
-        found = {name: usual.Pipeline(*pair, self.head) for name, pair in parts.items()}
-        expected = found["OpenCV"].features(frame := self.frames[640, 480][0])
-        for name in ("OpenVINO", "ncnn"):
-            assert np.corrcoef(found[name].features(frame), expected)[0, 1] > 0.98, name
-        return found
-
-
-def images(setup: Setup) -> Iterator[list[object]]:
-    cases = {f"predict, {w}x{h} frame": frames for (w, h), frames in setup.frames.items()}
-    cases |= {"predict, 640x480 JPEG": setup.small[:40], "predict, 12 MP JPEG": setup.large}
-    for threads in (1, 2):
-        cv2.setNumThreads(threads)
-        learner, peers = Learner.open(setup.model, threads=threads), setup.pipelines(threads)
-        learner.predict_many(setup.small)
-
-        def row(case: str, times: dict[str, float], threads: int = threads) -> list[object]:
-            ours, plain = times["ours"], min(times["OpenCV"], times["Pillow"])
-            others = (f"{times[name]:.2f}" for name in ("reduced", "OpenVINO", "ncnn"))
-            return [case, threads, f"{ours:.2f}", f"{plain:.2f}", f"{plain / ours:.1f}x", *others]
-
-        with threadpool_limits(threads):
-            for case, inputs in cases.items():
-                sides = {"ours": learner} | peers
-                contenders = {name: each(side.predict, inputs) for name, side in sides.items()}
-                yield row(case, race(contenders, 5, 4 * len(inputs[:10])))
-            many = {n: lambda p=p: list(map(p.predict, setup.small)) for n, p in peers.items()}
-            many["ours"] = partial(learner.predict_many, setup.small)
-            yield row("predict_many, 500 JPEGs", race(many, 3))
-            for count in (500, 20):
-                files, saved = setup.small[:count], setup.folder / "saved.npz"
-                learning = {name: partial(p.learn_class, files, saved) for name, p in peers.items()}
-                learning["ours"] = partial(learner.learn_class, files, "0", if_exists="replace")
-                yield row(f"learn_class, {count} JPEGs", race(learning, 3))
-
-
-def scaling(setup: Setup) -> Iterator[tuple[str, str]]:
-    vectors = resnet_features(setup.data).task().lessons
-    learner = teach(Learner.create(None, Extractor.vectors(512)), vectors[:10])
-    later = iter(vectors[10:])
-    fits = {"ours": lambda: learner.learn_class(next(later))}
-    fits["thesis"] = partial(runtimes.thesis_fit, vectors[0], threads=2)
-    ours, thesis = race(fits, 3).values()
-    yield (
-        "Fitting 500 vectors; the thesis's recipe",
-        f"{ours:.0f} ms; {thesis:.0f} ms, {thesis / ours:.0f}x",
-    )
-
-    # A thousand classes are CIFAR-100's ten times over, each time with its features rolled.
-    lessons = extracted_features(setup.data / "cifar100").task(shots=100).lessons
-    embed = Extractor.load(default_extractor().path, threads=1).embed_one
-    for classes, budget in ((100, "1MiB"), (1000, "8MiB")):
-        path, times = setup.folder / f"{classes}.ecl", []
-        learner = Learner.create(
-            path, Extractor.vectors(lessons[0].shape[1]), budget=budget, max_classes=classes
-        )
-        for number in range(classes):
-            start = time.perf_counter()
-            learner.learn_class(np.roll(lessons[number % 100], number // 100, axis=1))
-            times.append(1000 * (time.perf_counter() - start))
-        early, late = (median(times[n - 5 : n]) for n in (classes // 10, classes))
-        yield (
-            f"Learning class {classes // 10}; class {classes:,} ({budget}, saved)",
-            f"{early:.0f} ms; {late:.0f} ms, {late / early:.1f}x",
-        )
-        shares = []
-        for frame in setup.frames[640, 480] * 50:
-            start, features = time.perf_counter(), embed(frame).features
-            middle, _, end = time.perf_counter(), learner.predict(features), time.perf_counter()
-            shares.append((end - middle) / (end - start))
-        yield f"The head's share of predict at {classes:,} classes", f"{median(shares):.0%}"
-
-
-MEMORY_SCRIPT = """
-import sys
-from pathlib import Path
-from edge_cl import Learner
-from edge_cl.ram_probe import noise, resident_bytes
-learner, count = Learner.open(sys.argv[1]), int(sys.argv[3])
-if sys.argv[2] == "learn":
-    learner.learn_class(noise(learner.extractor, count), "0", if_exists="replace")
-elif sys.argv[2] == "fill":
-    learner = Learner.create(sys.argv[1] + ".new", learner.extractor)
-    for folder in sys.argv[4:]:
-        learner.learn_class(sorted(Path(folder).iterdir())[:count])
-else:
-    from itertools import cycle, islice
-    for file in islice(cycle(sorted(Path(sys.argv[2]).glob("*/*0.png"))), count):
-        learner.predict(file)
-print(resident_bytes("VmHWM"))
+# Each ends by printing its peak RSS.
+FILL = """
+learner = Learner.create(sys.argv[1], sys.argv[2])
+for folder in sorted(Path(sys.argv[3]).iterdir()):
+    learner.learn_class(sorted(folder.iterdir())[:60], folder.name)
+"""
+PREDICT = """
+learner = Learner.open(sys.argv[1])
+for file in sorted(Path(sys.argv[2]).glob("*/*"))[::4]:
+    learner.predict(file)
+for frame in noise(learner.extractor, 500):
+    learner.predict(frame)
+"""
+LEARN = """
+learner = Learner.open(sys.argv[1])
+learner.learn_class(noise(learner.extractor, 2000), learner.labels[0], if_exists="replace")
 """
 
 
@@ -179,52 +55,239 @@ def run(*arguments: object) -> str:
     return subprocess.check_output([sys.executable, *map(str, arguments)], text=True)
 
 
-def processes(setup: Setup) -> Iterator[tuple[str, str]]:
+def peak_megabytes(script: str, *arguments: object) -> float:
+    imports = "import sys; from pathlib import Path; from edge_cl import Learner\n"
+    imports += "from edge_cl.ram_probe import noise, resident_bytes"
+    return int(run("-c", f"{imports}{script}print(resident_bytes('VmHWM'))", *arguments)) / 1e6
+
+
+def race(
+    contenders: dict[str, Work], rounds: int, calls: int = 1, before: Work = lambda: None
+) -> dict[str, Array]:
+    """Milliseconds of every call. They take turns, with a pause for spinning threads to stop."""
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, work in contenders.items():
+            time.sleep(0.1)
+            if calls > 1:
+                work()
+            for _ in range(calls):
+                before()
+                start = time.perf_counter()
+                work()
+                times[name].append(time.perf_counter() - start)
+    return {name: 1000 * np.array(found) for name, found in times.items()}
+
+
+def compared(times: dict[str, Array], tail: bool = False) -> list[str]:
+    """Medians, with the 99th percentile if `tail`, and after each peer its ratio to ours."""
+    cells = []
+    for name, found in times.items():
+        cells.append(f"{np.median(found):.2f}" + tail * f" ({np.percentile(found, 99):.2f})")
+        if name != OURS:
+            cells.append(f"{np.median(found) / np.median(times[OURS]):.1f}x")
+    return cells
+
+
+def each(function: Callable, inputs: Sequence) -> Work:
+    stream = cycle(inputs)
+    return lambda: function(next(stream))
+
+
+class Setup:
+    """A model of 100 classes for each side, and flowers as a camera would give them."""
+
+    def __init__(self, data: Path, folder: Path, extractor: Path | None) -> None:
+        self.data, self.folder = data, folder
+        self.extractor = extractor or default_extractor().path
+        self.model, self.head = folder / "model.ecl", folder / "head.npz"
+        self.network = default_extractor("accurate").path
+        self.filling_peak = peak_megabytes(
+            FILL, self.model, self.extractor, data / "cifar100/train"
+        )
+        usual.write_head(self.head)
+        self.photos = sorted(data.glob("flowers/*/*/*"))
+        self.sides = cache(self._sides)
+
+    def pictures(self, size: tuple[int, int], count: int = 10) -> Iterator[Image.Image]:
+        for file in islice(cycle(self.photos), count):
+            yield Image.open(file).convert("RGB").resize(size)
+
+    def frames(self, size: tuple[int, int]) -> list[Array]:
+        return [np.asarray(picture) for picture in self.pictures(size)]
+
+    @cached_property
+    def jpegs(self) -> list[Path]:
+        files = [self.folder / f"{number}.jpg" for number in range(500)]
+        for file, picture in zip(files, self.pictures((800, 600), len(files)), strict=True):
+            picture.save(file, quality=90)
+        return files
+
+    def contenders(self, threads: int) -> dict[str, Learner | usual.Pipeline]:
+        cv2.setNumThreads(threads)
+        threadpool_limits(threads)
+        return self.sides(threads)
+
+    def _sides(self, threads: int) -> dict[str, Learner | usual.Pipeline]:
+        learner = Learner.open(self.model, threads=threads)
+        learner.predict_many(self.photos[::3])  # A class is unpacked when it is first a candidate.
+        networks = {
+            USUAL: partial(usual.onnxruntime_network, self.network),
+            "OpenVINO": partial(runtimes.openvino_network, self.network),
+            "ncnn": partial(runtimes.ncnn_network, preset_backbone("accurate"), self.folder),
+        }
+        peers = {}
+        for name, network in networks.items():
+            workers = [network(1) for _ in range(threads)] if threads > 1 else []
+            peers[name] = usual.Pipeline(usual.with_opencv, network(threads), self.head, workers)
+            features = (peers[which].features(self.photos[:1]) for which in (name, USUAL))
+            assert np.corrcoef(*features)[0, 1] > 0.98, name
+        return {OURS: learner} | peers
+
+
+def paced(setup: Setup) -> Rows:
+    """A pause and a fresh frame before each call, as a camera gives them, so caches are cold."""
+    yield ["A frame every 33 ms: median ms (99th percentile)", *RACE[:-2]]
+    for size, threads in [*((size, 1) for size in SIZES), (SIZES[1], 2)]:
+        frames = setup.frames(size)
+        frame, coming = frames[0].copy(), cycle(frames)
+
+        def capture(frame: Array = frame, coming: Iterator[Array] = coming) -> None:
+            time.sleep(FRAME_GAP_S)
+            frame[:] = next(coming)
+
+        sides = setup.contenders(threads).items()
+        work = {name: partial(side.predict, frame) for name, side in sides if name != "ncnn"}
+        yield ["{}x{}".format(*size), threads, *compared(race(work, 6, 25, capture), tail=True)]
+
+
+def frames(setup: Setup) -> Rows:
+    yield ["Frames back to back: median ms", *RACE]
+    for threads in (1, 2):
+        sides = setup.contenders(threads).items()
+        for size in SIZES:
+            work = {name: each(side.predict, setup.frames(size)) for name, side in sides}
+            yield ["{}x{}".format(*size), threads, *compared(race(work, 3, 30))]
+        given = setup.frames(SIZES[2])
+        work = {n: each(partial(side.predict_regions, regions=REGIONS), given) for n, side in sides}
+        yield ["Eight regions of 1280x720", threads, *compared(race(work, 3, 5))]
+
+
+def jpegs(setup: Setup) -> Rows:
+    yield ["JPEGs: median ms", *RACE]
+    large = setup.folder / "large.jpg"
+    # With a sensor's noise, which costs a decoder time.
+    pixels = np.random.default_rng(0).normal(next(setup.pictures((4000, 3000))), 3)
+    Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(large, quality=90)
+    for threads in (1, 2):
+        sides = setup.contenders(threads)
+        work = {name: each(side.predict, setup.jpegs[:30]) for name, side in sides.items()}
+        yield ["800x600", threads, *compared(race(work, 3, 30))]
+        for name, side in sides.items():
+            if name != OURS:
+                side = usual.Pipeline(partial(side.decode, reduction=8), side.network, setup.head)
+            work[name] = partial(side.predict, large)
+        yield ["4000x3000", threads, *compared(race(work, 2, 5))]
+        work = {name: partial(side.predict_many, setup.jpegs) for name, side in sides.items()}
+        yield ["`predict_many` of 500 at 800x600", threads, *compared(race(work, 1))]
+
+
+def lessons(setup: Setup) -> Rows:
+    yield ["Lessons of 800x600 JPEGs, saved: median ms", *RACE]
+    for threads in (1, 2):
+        sides = setup.contenders(threads)
+        for case, count, if_exists in (
+            ("`learn_class` of 20", 20, "replace"),
+            ("One more image of a class", 1, "add"),
+        ):
+            batches = [
+                setup.jpegs[count * n :][:count] for n in range(5 * threads, 5 * threads + 5)
+            ]
+            work = {}
+            for name, side in sides.items():
+                ours = {"label": "apple", "if_exists": if_exists}
+                options = ours if name == OURS else {"path": setup.folder / "saved.npz"}
+                work[name] = each(partial(side.learn_class, **options), batches)
+            yield [case, threads, *compared(race(work, len(batches)))]
+
+
+def start(setup: Setup) -> Rows:
+    yield ["Process start to first answer: median ms", OURS, USUAL, "Ratio"]
     for folder in ("edge_cl", "quantization"):  # as pip does for every installed package
         compileall.compile_dir(Path(__file__).parent.parent / folder, quiet=1)
     script = "import sys, edge_cl; edge_cl.Learner.open(sys.argv[1]).predict(sys.argv[2])"
-    theirs = [usual.__file__, setup.network, setup.head]
-    for name, files in (("1 JPEG", setup.small[:1]), ("500 JPEGs", setup.small)):
-        commands = {"command": ["-m", "edge_cl", "predict", setup.model, *files]}
-        commands |= {how: [*theirs, how, *files] for how in ("with_opencv", "with_pillow")}
-        if len(files) == 1:
-            commands["script"] = ["-c", script, setup.model, *files]
-        times = race({key: partial(run, *command) for key, command in commands.items()}, 7)
-        plain = min(times.pop("with_opencv"), times.pop("with_pillow"))
-        for way, ours in times.items():
-            yield (
-                f"Whole process, {name}: our {way}; the usual",
-                f"{ours:.0f} ms; {plain:.0f} ms, {plain / ours:.1f}x",
-            )
+    commands = {
+        "A script": ["-c", script, setup.model],
+        "`edge-cl predict`": ["-m", "edge_cl", "predict", setup.model],
+    }
+    decoders = "with_opencv", "with_pillow"
+    theirs = {how: [usual.__file__, setup.network, setup.head, how] for how in decoders}
+    work = {k: partial(run, *line, setup.jpegs[0]) for k, line in (commands | theirs).items()}
+    times = race(work, 7)
+    plain = min((times[how] for how in decoders), key=np.median)
+    for case in commands:
+        yield [case, *compared({OURS: times[case], USUAL: plain})]
 
 
-def memory(setup: Setup) -> Iterator[tuple[str, str]]:
-    for name, work, counts in (
-        ("predictions", setup.data / "cifar100/test", (100, 100_000)),
-        ("images of a lesson", "learn", (200, 20_000)),
-    ):
-        peaks = (int(run("-c", MEMORY_SCRIPT, setup.model, work, n)) / 1e6 for n in counts)
-        yield (
-            f"Peak RSS, {counts[0]}; {counts[1]:,} {name}",
-            "; ".join(f"{p:.0f} MB" for p in peaks),
-        )
-    classes = sorted(setup.data.glob("cifar100/train/*"))
-    peak = int(run("-c", MEMORY_SCRIPT, setup.model, "fill", 200, *classes)) / 1e6
-    yield "Peak RSS, filling a model with 100 classes of 200 images", f"{peak:.0f} MB"
+def head_share(learner: Learner, extractor: Extractor, frames: list[Array]) -> str:
+    shares, predictor = [], learner.predictor()
+    for frame in frames * 50:
+        begun, features = time.perf_counter(), extractor.embed_one(frame).features
+        middle, _, end = time.perf_counter(), predictor(features), time.perf_counter()
+        shares.append((end - middle) / (end - begun))
+    return f"{np.median(shares):.0%}"
 
 
-def main(data: Path, only: list[str]) -> None:
+def classes(setup: Setup) -> Rows:
+    yield ["Many classes", "Result"]
+    hundred, given = setup.contenders(1)[OURS], setup.frames(SIZES[1])
+    extractor = hundred.extractor
+    yield ["The head's share of `predict` at 100 classes", head_share(hundred, extractor, given)]
+
+    # A thousand classes are CIFAR-100's ten times over, each time with its features rolled.
+    folders = sorted(setup.data.glob("cifar100/train/*"))
+    vectors = [extractor.embed(sorted(folder.iterdir())[:20]) for folder in folders]
+    rolled = [np.roll(lesson, shift, axis=1) for shift in range(10) for lesson in vectors]
+    thousand = Learner.create(
+        setup.folder / "1000.ecl", Extractor.vectors(extractor.dim), budget="8MiB", max_classes=1000
+    )
+    times = race({OURS: each(thousand.learn_class, rolled[1:] + rolled[:1])}, 1, 999)[OURS]
+    yield ["The same at 1,000 classes", head_share(thousand, extractor, given)]
+    early, late = np.median(times[90:100]), np.median(times[-10:])
+    yield ["Learning class 100; class 1,000 (8 MiB, saved)", f"{early:.0f} ms; {late:.0f} ms"]
+
+
+def fitting(setup: Setup) -> Rows:
+    yield ["Median ms", OURS, "The thesis's recipe", "Ratio"]
+    vectors = resnet_features(setup.data).task().lessons
+    learner = teach(Learner.create(None, Extractor.vectors(512)), vectors[:10])
+    work = {OURS: each(learner.learn_class, vectors[10:])}
+    work["thesis"] = partial(runtimes.thesis_fit, vectors[0], threads=2)
+    yield ["Fitting 500 vectors", *compared(race(work, 2))]
+
+
+def memory(setup: Setup) -> Rows:
+    yield ["Peak RSS", "MB"]
+    yield ["3,000 predictions", peak_megabytes(PREDICT, setup.model, setup.data / "cifar100/test")]
+    yield ["Learning 2,000 frames into a full model", peak_megabytes(LEARN, setup.model)]
+    yield ["Filling a model with 100 classes of 60 images", setup.filling_peak]
+
+
+# Lessons change the model, so they come after all that predicts from it.
+CASES = {f.__name__: f for f in (paced, frames, jpegs, start, classes, memory, lessons, fitting)}
+
+
+def main(data: Path, only: list[str], extractor: Path | None) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        setup = Setup(data, Path(folder))
-        if "images" in only:
-            header = ["Milliseconds", "Threads", "edge-cl", "Usual", "Ratio"]
-            print_table([*header, "Reduced decoding", "+ OpenVINO", "+ ncnn"], images(setup))
-        for part in (scaling, processes, memory):
-            if part.__name__ in only:
-                print_table(["Case", "Result"], part(setup))
+        setup = Setup(data, Path(folder), extractor)
+        for name, case in CASES.items():
+            if name in only:
+                rows = case(setup)
+                print_table(next(rows), rows)
 
 
 if __name__ == "__main__":
-    parser, parts = argument_parser(__doc__), ["images", "scaling", "processes", "memory"]
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser = argument_parser(__doc__)
+    parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--extractor", type=Path, help="in place of the default preset")
     main(**vars(parser.parse_args()))

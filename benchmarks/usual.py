@@ -1,6 +1,7 @@
-"""What an engineer would write today: a float backbone at 224 px and streaming LDA.
+"""What a good engineer would write today: a float backbone at 224 px and streaming LDA.
 
-As a script, `usual.py NETWORK HEAD DECODER IMAGE...` prints labels. It imports nothing of edge-cl.
+The graph normalises the pixels itself, and a JPEG is decoded at a fraction of its size. As a script,
+`usual.py NETWORK HEAD DECODER IMAGE...` prints labels. It imports nothing of edge-cl.
 """
 
 import os
@@ -9,27 +10,25 @@ import sys
 import numpy as np
 
 SIDE = 224
-MEAN = np.float32([123.675, 116.28, 103.53]).reshape(3, 1, 1)
-SCALE = 1 / np.float32([58.395, 57.12, 57.375]).reshape(3, 1, 1)
 
 
-def with_opencv(image, reduced=False):
+def with_opencv(image, reduction=2):
+    """OpenCV must be told the reduction; one camera's files all have the same size."""
     import cv2
 
-    if not isinstance(image, np.ndarray):
-        flag = cv2.IMREAD_COLOR
-        if reduced:
-            large = os.stat(image).st_size > 10**6  # noqa: PTH116
-            flag = cv2.IMREAD_REDUCED_COLOR_8 if large else cv2.IMREAD_REDUCED_COLOR_2
-        image = cv2.imread(str(image), flag)
-    return cv2.resize(image, (SIDE, SIDE))[..., ::-1]
+    if isinstance(image, np.ndarray):
+        return cv2.resize(image, (SIDE, SIDE))
+    flag = getattr(cv2, f"IMREAD_REDUCED_COLOR_{reduction}", cv2.IMREAD_COLOR)
+    return cv2.cvtColor(cv2.resize(cv2.imread(str(image), flag), (SIDE, SIDE)), cv2.COLOR_BGR2RGB)
 
 
-def with_pillow(image):
+def with_pillow(file):
+    """Slower than OpenCV on each image, and quicker to import."""
     from PIL import Image
 
-    opened = Image.fromarray(image) if isinstance(image, np.ndarray) else Image.open(image)
-    return np.asarray(opened.resize((SIDE, SIDE), Image.Resampling.BILINEAR))
+    image = Image.open(file)
+    image.draft(None, (SIDE, SIDE))
+    return np.asarray(image.resize((SIDE, SIDE), Image.Resampling.BILINEAR))
 
 
 def onnxruntime_network(path, threads):
@@ -39,35 +38,59 @@ def onnxruntime_network(path, threads):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(path, options)
-    name = session.get_inputs()[0].name
-    return lambda x: session.run(None, {name: x[None]})[0][0]
+    return lambda pixels: session.run(["features"], {"pixels": pixels[None]})[0][0]
+
+
+def write_head(path, classes=100, dim=960):
+    weights = np.random.default_rng(0).random((classes, dim), np.float32)
+    scatter = np.eye(dim, dtype=np.float32)
+    np.savez(path, means=weights, weights=weights, biases=weights[:, 0], scatter=scatter)
 
 
 class Pipeline:
-    def __init__(self, decode, network, head):
-        self.decode, self.network = decode, network
-        self.state = dict(np.load(head))
+    """`workers` are copies of the network on one thread each, which is faster on many images."""
 
-    def features(self, image):
-        x = self.decode(image).transpose(2, 0, 1).astype(np.float32, order="C")
-        x -= MEAN
-        x *= SCALE
-        return self.network(x)
+    def __init__(self, decode, network, head, workers=()):
+        self.decode, self.network, self.workers = decode, network, workers
+        self.saved = np.load(head)
+        self.weights, self.biases = self.saved["weights"], self.saved["biases"]
+        self.means = self.scatter = None
+
+    def features(self, images):
+        if len(self.workers) < 2 or len(images) == 1:
+            return np.stack([self.network(self.decode(image)) for image in images])
+        from concurrent.futures import ThreadPoolExecutor
+
+        def run(network, share):
+            return [network(self.decode(image)) for image in share]
+
+        with ThreadPoolExecutor(count := len(self.workers)) as pool:
+            shares = np.array_split(np.array(images), count)
+            return np.concatenate(list(pool.map(run, self.workers, shares)))
 
     def predict(self, image):
-        return int((self.state["weights"] @ self.features(image) + self.state["biases"]).argmax())
+        return int((self.weights @ self.network(self.decode(image)) + self.biases).argmax())
+
+    def predict_many(self, images):
+        return (self.features(images) @ self.weights.T + self.biases).argmax(axis=1)
+
+    def predict_regions(self, frame, regions):
+        boxes = np.rint(np.multiply(regions, frame.shape[1::-1] * 2)).astype(int)
+        return [self.predict(frame[y0:y1, x0:x1]) for x0, y0, x1, y1 in boxes]
 
     def learn_class(self, images, path):
         """In one batch, which is far faster than the published update for each image."""
-        x, state = np.stack([self.features(image) for image in images]), self.state
-        state["means"][-1] = x.mean(axis=0)
-        errors = x - state["means"][-1]
-        state["scatter"] += errors.T @ errors
-        ridge = np.eye(x.shape[1], dtype=np.float32) * state["scatter"].diagonal().mean()
-        state["weights"] = np.linalg.solve(state["scatter"] + ridge, state["means"].T).T.copy()
-        state["biases"] = -(state["weights"] * state["means"]).sum(axis=1) / 2
+        if self.scatter is None:
+            self.means, self.scatter = self.saved["means"], self.saved["scatter"]
+        x = self.features(images)
+        self.means[-1] = x.mean(axis=0)
+        errors = x - self.means[-1]
+        self.scatter += errors.T @ errors
+        ridge = np.eye(x.shape[1], dtype=np.float32) * self.scatter.diagonal().mean()
+        self.weights = np.linalg.solve(self.scatter + ridge, self.means.T).T.copy()
+        self.biases = -(self.weights * self.means).sum(axis=1) / 2
         with open(path, "wb") as file:  # noqa: PTH123
-            np.savez(file, **state)
+            np.savez(file, **{name: getattr(self, name) for name in self.saved})
             file.flush()
             os.fsync(file.fileno())
 
