@@ -1,6 +1,6 @@
 """What a good engineer would write today: a float backbone at 224 px and streaming LDA.
 
-The graph normalises the pixels itself, and a JPEG is decoded at a fraction of its size. As a script,
+The graph normalises the pixels itself, and JPEGs are decoded at a reduced size. As a script,
 `usual.py NETWORK HEAD DECODER IMAGE...` prints labels. It imports nothing of edge-cl.
 """
 

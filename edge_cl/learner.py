@@ -8,7 +8,7 @@ from typing import Self
 from . import editing
 from .editing import OnConflict
 from .errors import BadArgument, BadImage, NoClasses
-from .extractors import Extractor
+from .extractors.extractor import NOTHING_TO_CROP, Extractor
 from .inputs.images import WHOLE_FRAME, ColorOrder, Framing, ImageLike, Images, clean_region
 from .inputs.numbers import share
 from .inputs.resizing import Region
@@ -64,7 +64,7 @@ class Learner:
         extractor = _as_extractor(extractor, threads)
         region = clean_region(region)
         if region != WHOLE_FRAME and not extractor.takes_images:
-            raise BadArgument("a region crops images, and this extractor takes feature vectors")
+            raise BadArgument(NOTHING_TO_CROP)
         model = new_model(method, extractor, region, budget, max_classes)
         file = None if path is None else Path(path).absolute()
         store = Store(model, file, SIZINGS, allow_volatile=allow_volatile)
@@ -130,13 +130,14 @@ class Learner:
         if_exists: IfExists = "add",
         steps: int | None = None,
         progress: Progress | None = None,
+        region: Sequence[float] | None = None,
     ) -> LessonResult:
         """Learn a class from a folder or any iterable of images. It is on disk on return.
 
         `progress` is called with the number of images read; raise in it to cancel.
         """
         with self.lesson(label, class_id=class_id, if_exists=if_exists, steps=steps) as lesson:
-            lesson.extend(images, progress)
+            lesson.extend(images, progress, region=region)
             return lesson.commit()
 
     def lesson(
@@ -159,23 +160,55 @@ class Learner:
         pool = Pool(stream, predictor.model, lambda x: predictor(x).label is not None)
         return self._store.commit(pool.teach)
 
-    def predict(self, image: ImageLike, among: Iterable[str] | None = None) -> Prediction:
-        """Recognise one image. `among` restricts the candidates to these labels."""
-        predictor = self.predictor(among)
-        return predictor(self.extractor.embed_one(image, self._framing).features)
+    def predict(
+        self,
+        image: ImageLike,
+        among: Iterable[str] | None = None,
+        *,
+        region: Sequence[float] | None = None,
+    ) -> Prediction:
+        """Recognise one image. `among` restricts the candidates to these labels.
 
-    def predict_many(self, images: Images, among: Iterable[str] | None = None) -> list[Prediction]:
+        `region` takes the place of the model's, for this call.
+        """
+        predictor = self.predictor(among)
+        framing = self.extractor.reframed(self._framing, region)
+        return predictor(self.extractor.embed_one(image, framing).features)
+
+    def predict_regions(
+        self,
+        image: ImageLike,
+        regions: Iterable[Sequence[float]],
+        among: Iterable[str] | None = None,
+    ) -> list[Prediction]:
+        """`predict` for each region of one image, in order. The image is decoded once."""
+        predictor = self.predictor(among)
+        return list(map(predictor, self.extractor.embed_regions(image, regions, self._framing)))
+
+    def predict_many(
+        self,
+        images: Images,
+        among: Iterable[str] | None = None,
+        *,
+        region: Sequence[float] | None = None,
+    ) -> list[Prediction]:
         """`predict` for each image of a folder or an iterable, in order."""
         predictor = self.predictor(among)
-        stream = self.extractor.stream(self.extractor.each(images), self._framing)
+        framing = self.extractor.reframed(self._framing, region)
+        stream = self.extractor.stream(self.extractor.each(images), framing)
         return [predictor(embedded.features) for embedded in stream]
 
     def predict_each(
-        self, images: Images, among: Iterable[str] | None = None
+        self,
+        images: Images,
+        among: Iterable[str] | None = None,
+        *,
+        region: Sequence[float] | None = None,
     ) -> Iterator[Prediction | BadImage]:
         """`predict_many` as a stream. An unreadable image yields its error, and the rest go on."""
         predictor = self.predictor(among)
-        for result in self.extractor.attempts(self.extractor.each(images), self._framing):
+        framing = self.extractor.reframed(self._framing, region)
+        for result in self.extractor.attempts(self.extractor.each(images), framing):
             yield result if isinstance(result, BadImage) else predictor(result.features)
 
     def forget(self, label: str) -> None:

@@ -101,14 +101,22 @@ class Lesson:
             return self.result.warnings
         return _image_warnings(self.images, self._open().preview(COMPARED))
 
-    def add(self, image: ImageLike) -> None:
+    def add(self, image: ImageLike, *, region: Sequence[float] | None = None) -> None:
         """Add one image. If it is refused, the lesson goes on without it."""
-        self._open().add(self._extractor.embed_one(image, self._framing))
+        framing = self._extractor.reframed(self._framing, region)
+        self._open().add(self._extractor.embed_one(image, framing))
 
-    def extend(self, images: Images, progress: Progress | None = None) -> None:
+    def extend(
+        self,
+        images: Images,
+        progress: Progress | None = None,
+        *,
+        region: Sequence[float] | None = None,
+    ) -> None:
         """Add a folder, a batch or any iterable; faster than `add` for each."""
+        framing = self._extractor.reframed(self._framing, region)
         collector = self._open()
-        with closing(self._extractor.stream(self._extractor.each(images), self._framing)) as stream:
+        with closing(self._extractor.stream(self._extractor.each(images), framing)) as stream:
             for embedded in stream:
                 collector.add(embedded)
                 if progress:
