@@ -8,7 +8,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..extractors.network import start_session
-from .graph import Graph, float_layers
+from .floating import float_layers
+from .graph import Graph
 from .layers import PIXELS, Add, Backbone
 
 # The range kept, in standard deviations. Rectified channels are sparse, with long tails.

@@ -15,7 +15,7 @@ from ..inputs.resizing import Resizer
 from ..learner import Learner
 from .activity import expected_activity, measured_activity
 from .checking import loaded
-from .graph import float_model
+from .floating import float_model
 from .integer import integer_model
 from .presets import PRESETS, preset_backbone, serialized
 

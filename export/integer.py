@@ -8,7 +8,8 @@ from onnx import TensorProto
 
 from ..arrays import Array
 from .activity import Activity
-from .graph import CHANNELS_FIRST, CHANNELS_LAST, Graph, with_features
+from .floating import with_features
+from .graph import CHANNELS_FIRST, CHANNELS_LAST, Graph
 from .layers import PIXELS, Add, Backbone, Conv
 from .rounding import SIGNED_ZERO, choose_grids, rounded
 
@@ -23,7 +24,8 @@ def integer_model(backbone: Backbone, activity: dict[str, Activity]) -> onnx.Mod
                 layer
             )
     pooled = [graph.pooled(tap.layer) for tap in backbone.taps]
-    return with_features(graph, backbone, pooled, {n: g.scale for n, g in graph.grids.items()})
+    scales = {name: grid.scale for name, grid in graph.grids.items()}
+    return with_features(graph, backbone, pooled, graph.tensors, scales)
 
 
 class _IntegerGraph(Graph):

@@ -58,7 +58,18 @@ class Backbone:
     taps: tuple[Tap, ...]
     side: int
     pixel_mean: Array  # taken off before the first layer
+    view_layers: tuple[str, ...] = ()  # the three maps that `add_views` takes, if it has views
 
     @property
     def dim(self) -> int:
         return sum(tap.channels for tap in self.taps)
+
+    def shape_of(self, name: str) -> tuple[int, int]:
+        """The side and the channels of a layer's output."""
+        shapes = {PIXELS: (self.side, 3)}
+        for layer in self.layers:
+            if isinstance(layer, Add):
+                shapes[layer.name] = shapes[layer.sources[0]]
+            else:
+                shapes[layer.name] = -(-shapes[layer.source][0] // layer.stride), len(layer.kernel)
+        return shapes[name]

@@ -13,6 +13,7 @@ PIXEL_MEAN = 255 * np.array([0.485, 0.456, 0.406])
 PIXEL_STD = 255 * np.array([0.229, 0.224, 0.225])
 BATCH_NORM_EPSILON = 1e-5
 MIDDLE, LAST = "blocks.3.0.dw_mid.conv", "blocks.4.0.conv"
+VIEW_LAYERS = "blocks.1.1.conv", "blocks.2.5", MIDDLE
 
 
 def mobilenet_layers(weights: Weights) -> list[Layer]:

@@ -11,7 +11,7 @@ from ..extractors.network import RESAMPLE_KEY
 from ..extractors.seal import file_identity, sealed
 from ..storage.durable import writing
 from .layers import Backbone, Tap
-from .mobilenet import LAST, MIDDLE, PIXEL_MEAN, Weights, mobilenet_layers
+from .mobilenet import LAST, MIDDLE, PIXEL_MEAN, VIEW_LAYERS, Weights, mobilenet_layers
 
 if TYPE_CHECKING:
     import onnx
@@ -29,19 +29,17 @@ class Preset(NamedTuple):
     resample: str
     integer: bool
     taps: tuple[Tap, ...]
+    view_layers: tuple[str, ...] = ()
 
+
+# A middle layer knows strokes and textures that the last has given up for ImageNet's classes.
+_TWO_TAPS = Tap(LAST, 960), Tap(MIDDLE, 320, 0.5)
 
 PRESETS = {
+    "camera": Preset("f5c71ff89521b6c9dc6773b55f09e9c3", 160, "area", True, _TWO_TAPS, VIEW_LAYERS),
+    "fast": Preset("3ea7b1b31a22574301e756ab83117914", 160, "sampled", True, _TWO_TAPS),
     "accurate": Preset(
         "8e84cfd044dd515689c7239fb21e55d4", 224, "bicubic", False, (Tap(LAST, 960),)
-    ),
-    # A middle layer knows strokes and textures that the last has given up for ImageNet's classes.
-    "fast": Preset(
-        "3ea7b1b31a22574301e756ab83117914",
-        160,
-        "sampled",
-        True,
-        (Tap(LAST, 960), Tap(MIDDLE, 320, 0.5)),
     ),
 }
 
@@ -85,9 +83,8 @@ def preset_backbone(preset: str, weights: Weights | None = None) -> Backbone:
     from safetensors.numpy import load
 
     weights = weights or load(_download_weights(cache_folder() / f"{preset}.onnx"))
-    return Backbone(
-        mobilenet_layers(weights), PRESETS[preset].taps, PRESETS[preset].side, PIXEL_MEAN
-    )
+    _, side, _, _, taps, view_layers = PRESETS[preset]
+    return Backbone(mobilenet_layers(weights), taps, side, PIXEL_MEAN, view_layers)
 
 
 def serialized(model: "onnx.ModelProto", preset: str) -> bytes:
@@ -98,7 +95,7 @@ def serialized(model: "onnx.ModelProto", preset: str) -> bytes:
 
 def _build(preset: str) -> bytes:
     from .activity import expected_activity
-    from .graph import float_model
+    from .floating import float_model
     from .integer import integer_model
 
     backbone = preset_backbone(preset)

@@ -12,6 +12,7 @@ from ..errors import BadExtractor
 from ..inputs.resizing import RESAMPLINGS, Resizer
 
 RESAMPLE_KEY = "edge_cl.resample"
+VIEWS_KEY = "edge_cl.views"
 BATCH = 8  # images in one run; more are no faster, and onnxruntime keeps the RAM that they took
 
 

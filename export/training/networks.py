@@ -14,7 +14,7 @@ from ...inputs.resizing import Size
 from ..activity import expected_activity
 from ..checking import largest_error, loaded, within_tolerance
 from ..exporting import CHECKED_IMAGES, Export, export_extractor, is_file_name, written
-from ..graph import float_model
+from ..floating import float_model
 from ..integer import integer_model
 from ..preprocessing import Preprocessing
 from ..presets import DEFAULT_PRESET, PRESETS, REPOSITORY, preset_backbone, serialized

@@ -11,7 +11,7 @@ from edge_cl import Extractor, Learner
 from edge_cl.cli import main
 from edge_cl.demo import photographs
 from edge_cl.export import default_extractor
-from edge_cl.export.graph import float_model
+from edge_cl.export.floating import float_model
 from edge_cl.export.presets import preset_backbone, serialized
 from edge_cl.flows.features import prepare
 from edge_cl.inputs.images import Framing, to_pixels

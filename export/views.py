@@ -1,0 +1,119 @@
+"""Four views of an image from one pass of a network.
+
+A network's last layer says what is in a picture, and averages away where it is and what colour it
+has. The other views give that back. The learner weighs the views by what its classes need.
+
+Every constant here comes from exact arithmetic, so that a preset builds to the same bits anywhere.
+"""
+
+import json
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+from onnx import TensorProto
+
+from ..arrays import Array
+from ..extractors.network import VIEWS_KEY
+from .graph import CHANNELS_LAST, FEATURES, Algebra
+
+# Chosen on training splits of the data sets in docs/accuracy.md. For the same width, a fine grid
+# of few channels reads digits better than a coarse grid of many.
+GRID = 5
+EARLY_CHANNELS, MIDDLE_CHANNELS = 8, 24  # in each cell of the grid
+EARLY_WEIGHT = 0.6
+TEXTURE_CHANNELS = 256
+COLOUR_LEVELS = 6  # of each of red, green and blue
+COLOUR_SAMPLES = 20  # pixels each way; twice as many were no better
+ADDED_WIDTH = GRID**2 * (EARLY_CHANNELS + MIDDLE_CHANNELS) + TEXTURE_CHANNELS + COLOUR_LEVELS**3
+
+
+class FeatureMap(NamedTuple):
+    """A tensor [n, channels, height, width] of any type."""
+
+    tensor: str
+    height: int
+    width: int
+    scales: Array  # [channels] what one unit of each channel is worth
+
+
+def add_views(
+    model: onnx.ModelProto, early: FeatureMap, middle: FeatureMap, late: FeatureMap, root: bool
+) -> None:
+    """Edit an extractor, so that its features become the first of four views.
+
+    The maps are those at about an 8th, a 16th and a 32nd of the image's size. `root` says that
+    the features are rectified, and are to get a square root.
+    """
+    g, pixels, output = Algebra("views/"), model.graph.input[0], model.graph.output[0]
+    _, height, width, _ = (axis.dim_value for axis in pixels.type.tensor_type.shape.dim)
+    dim = output.type.tensor_type.shape.dim[1]
+    (last,) = (node for node in model.graph.node if FEATURES in node.output)
+    last.output[0] = meaning = "views/meaning"
+
+    outline = g.op("Mul", _unit(g, _layout(g, early, EARLY_CHANNELS)), EARLY_WEIGHT)
+    layout = g.op("Concat", _unit(g, _layout(g, middle, MIDDLE_CHANNELS)), outline, axis=1)
+    views = {
+        "meaning": (_root(g, meaning) if root else meaning, dim.dim_value),
+        "layout": (layout, GRID**2 * (EARLY_CHANNELS + MIDDLE_CHANNELS)),
+        "texture": (_root(g, _peaks(g, late)), min(TEXTURE_CHANNELS, len(late.scales))),
+        "colour": (_root(g, _histogram(g, pixels.name, height, width)), COLOUR_LEVELS**3),
+    }
+    g.rename(g.op("Concat", *(_unit(g, x) for x, _ in views.values()), axis=1), FEATURES)
+    g.append_to(model.graph)
+    widths = {name: size for name, (_, size) in views.items()}
+    dim.dim_value = sum(widths.values())
+    model.metadata_props.add(key=VIEWS_KEY, value=json.dumps(widths))
+
+
+def _layout(g: Algebra, source: FeatureMap, channels: int) -> str:
+    """Sums of channels, averaged over each cell of the grid, less their average over all cells."""
+    count = len(source.scales)
+    sums = np.zeros((count, channels))
+    sums[np.arange(count), np.arange(count) % channels] = source.scales
+    cells = np.kron(_cell_shares(source.height), _cell_shares(source.width))
+    x = g.op("MatMul", _positions(g, source), sums)  # [n, positions, channels]
+    return g.op("Flatten", g.op("MatMul", cells - 1 / cells.shape[1], x))
+
+
+def _cell_shares(size: int) -> Array:
+    """[GRID, size]: the share of each cell that each row, or column, covers."""
+    cells, places = np.arange(GRID)[:, None] * size, np.arange(size) * GRID
+    overlaps: Array = np.minimum(cells + size, places + GRID) - np.maximum(cells, places)
+    return overlaps.clip(0) / size
+
+
+def _peaks(g: Algebra, source: FeatureMap) -> str:
+    """Each channel's highest value: a small flaw that an average would drown still shows."""
+    size = [source.height, source.width]
+    highest = g.op("Flatten", g.op("MaxPool", source.tensor, kernel_shape=size))
+    last = g.op("Slice", highest, g.whole(-TEXTURE_CHANNELS), g.whole(2**31), g.whole(1))
+    return g.op("Mul", g.op("Cast", last, to=TensorProto.FLOAT), source.scales[-TEXTURE_CHANNELS:])
+
+
+def _histogram(g: Algebra, pixels: str, height: int, width: int) -> str:
+    """Each pixel is shared among its nearest bins, so that a slight change of light is slight."""
+    steps = [max(side // COLOUR_SAMPLES, 1) for side in (height, width)]
+    starts = g.whole(*(step // 2 for step in steps))
+    some = g.op("Slice", pixels, starts, g.whole(height, width), g.whole(1, 2), g.whole(*steps))
+    colours = g.op("Transpose", g.op("Reshape", some, g.whole(0, 1, -1, 3)), perm=[3, 0, 1, 2])
+    distances = np.abs(np.arange(256) * (COLOUR_LEVELS - 1) / 255 - np.c_[:COLOUR_LEVELS]).T
+    shares = g.op("Gather", (1 - distances).clip(0), g.op("Cast", colours, to=TensorProto.INT32))
+    shares = g.op("Transpose", shares, perm=[0, 1, 2, 4, 3])  # [3, n, 1, levels, pixels]
+    red, green, blue = (g.op("Gather", shares, g.constant(c, np.int64)) for c in range(3))
+    pairs = g.op("Mul", g.op("Transpose", red, perm=[0, 2, 1, 3]), green)
+    return g.op("Flatten", g.op("MatMul", pairs, g.op("Transpose", blue, perm=[0, 1, 3, 2])))
+
+
+def _positions(g: Algebra, source: FeatureMap) -> str:  # [n, height · width, channels]
+    # Channels last, as onnxruntime keeps integers, so that its own transposes cancel this one.
+    x = g.op("Cast", g.op("Transpose", source.tensor, perm=CHANNELS_LAST), to=TensorProto.FLOAT)
+    return g.op("Reshape", x, g.whole(0, -1, len(source.scales)))
+
+
+def _root(g: Algebra, x: str) -> str:
+    return g.op("Sqrt", g.op("Relu", x))
+
+
+def _unit(g: Algebra, x: str) -> str:
+    return g.op("Div", x, g.op("Sqrt", g.op("Add", g.squares(x), 1e-12)))
