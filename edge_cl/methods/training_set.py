@@ -37,7 +37,8 @@ T = TypeVar("T")
 
 class Fold(NamedTuple):
     held: Array  # [len(sample)] bool
-    training: Moments  # everything else
+    scored: Array  # [len(sample)] bool: the held images to score against the other classes
+    training: Moments  # everything that is not held
 
 
 class HeldOut(NamedTuple):
@@ -46,6 +47,10 @@ class HeldOut(NamedTuple):
     distances: Array  # [n] as `Scorer.distance` gives them
     augmented: Array  # [n] bool
     scores: Array  # [m, rivals + 1] of some real images: under the other classes, then their own
+
+    @classmethod
+    def empty(cls, rivals: int) -> "HeldOut":
+        return cls(np.zeros(0), np.zeros(0, bool), np.zeros((0, rivals + 1)))
 
 
 @dataclass(frozen=True)
@@ -68,17 +73,20 @@ class TrainingSet:
     def moments(self) -> Moments:
         return self._moments(np.ones(len(self.sample), bool))
 
-    def folds(self, adding: bool = False) -> list[Fold]:
+    def folds(self, max_scored: int, adding: bool = False) -> list[Fold]:
         """`adding`: the class has earlier images, so a fold may leave nothing of this lesson."""
+        real, scored = np.flatnonzero(~self.augmented), np.zeros(len(self.sample), bool)
+        scored[real[np.linspace(0, len(real) - 1, min(len(real), max_scored), dtype=int)]] = True
         if self.rest.count >= 4 * len(self.sample) or (adding and self.images == 1):
-            return [Fold(np.ones(len(self.sample), bool), self.rest)]
+            return [Fold(np.ones(len(self.sample), bool), scored, self.rest)]
         if self.images > 1:
             # Runs of images, because neighbouring frames of a camera give each other away.
             groups = self.image_numbers * min(FOLDS, self.images) // self.images
         else:
             groups = np.where(self.augmented, np.arange(len(self.sample)) % FOLDS, -1)
         numbers = sorted(set(groups.tolist()) - {-1})  # np.unique imports a megabyte of code
-        return [Fold(groups == number, self._moments(groups != number)) for number in numbers]
+        masks = (groups == number for number in numbers)
+        return [Fold(held, held & scored, self._moments(~held)) for held in masks]
 
     def _moments(self, used: Array) -> Moments:
         """Altered copies add to the scatter, but neither move the mean nor add to the count."""
@@ -95,10 +103,10 @@ def hold_out(
     judge: Callable[[int, Fold], tuple[Array, Array]],
 ) -> HeldOut:
     """`judge` gives the distances and scores of the fold with that number."""
-    parts = [(np.zeros(0), np.zeros(0, bool), np.zeros((0, rivals + 1)))]
+    parts = [HeldOut.empty(rivals)]
     for number, fold in enumerate(folds):
         distances, scores = judge(number, fold)
-        parts.append((distances, data.augmented[fold.held], scores))
+        parts.append(HeldOut(distances, data.augmented[fold.held], scores))
     return HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -14,11 +14,11 @@ from ...model.limits import RamUse, Sizing
 from ...model.state import ClassRecord, Model, Weights
 from ...quantization import Quantized, quantize
 from ..interface import Fit
-from ..training_set import Fold, TrainingSet, hold_out
+from ..training_set import FOLDS, Fold, TrainingSet, hold_out
 from .training import Loss, default_steps, train
 
 SAMPLE_SIZE = 4096  # These flows are not affine, so they need the vectors themselves.
-MAX_SCORED = 64  # held-out vectors
+MAX_SCORED = 64  # held-out images of one fold
 
 
 class StoredClass(NamedTuple):
@@ -106,11 +106,11 @@ class Architecture:
             short = train(loss, start, scaled(data.sample[~fold.held] - centre), steps // 3, rate)
             flow = self.flow(model, self.matrix(short.parameters)[None])
             trial = CouplingTables(centre[None, None], flow, np.array([[fold.training.count]]))
-            real = held[:MAX_SCORED][~data.augmented[fold.held][:MAX_SCORED]]
+            real = data.sample[fold.scored][:MAX_SCORED]
             both = self.tables(replace(model, classes=rivals)), trial
             return distances, np.hstack([t.scores(real, np.arange(len(t.means))) for t in both])
 
-        held_out = hold_out(data, data.folds(), len(rivals), judge)
+        held_out = hold_out(data, data.folds(FOLDS * MAX_SCORED), len(rivals), judge)
         descent = train(loss, start, x, steps, rate)
         matrix = quantize(self.matrix(descent.parameters), model.plan.class_bits)
         record = replace(record, images=data.images, weights=Weights((mean, matrix)))

@@ -30,6 +30,9 @@ LEARNING_RATE = 0.05
 LESSON_RANK = 128
 # Rounding again at every lesson adds up, so the shared factor is finer than planned while it moves.
 MOVING_BITS = 6
+# Each held-out image that is scored unpacks its shortlist. A model with more classes than this has
+# had lessons enough to calibrate on, so only this many images of each further one are scored.
+MAX_SCORED = 16
 
 
 def learn(model: Model, record: ClassRecord, data: TrainingSet, steps: int | None) -> Fit:
@@ -159,16 +162,18 @@ def _judge_unseen(
     model: Model, record: ClassRecord, data: TrainingSet, earlier: Moments | None
 ) -> HeldOut:
     """Under the shared layer as it is now, which has not seen this lesson."""
-    folds, rivals = data.folds(adding=bool(earlier)), model.rivals_of(record)
+    rivals = model.rivals_of(record)
+    scored = MAX_SCORED if len(rivals) > MAX_SCORED else len(data.sample)
+    if not (folds := data.folds(scored, adding=bool(earlier))):
+        return HeldOut.empty(len(rivals))
     seen = (earlier.merged(fold.training) if earlier else fold.training for fold in folds)
     trials = [solve(moments.principal(model.plan.class_rank)) for moments in seen]
-    tables = tables_with(shared_of(model), rivals, trials) if trials else None
+    tables = tables_with(shared_of(model), rivals, trials)
 
     def judge(number: int, fold: Fold) -> tuple[Array, Array]:
-        assert tables
-        x, own = data.sample[fold.held], len(rivals) + number
+        own = len(rivals) + number
         among = np.append(np.arange(len(rivals)), own)
-        distances = np.array([tables.distance(vector, own) for vector in x])
-        return distances, tables.scores(x[~data.augmented[fold.held]], among)
+        distances = np.array([tables.distance(x, own) for x in data.sample[fold.held]])
+        return distances, tables.scores(data.sample[fold.scored], among)
 
     return hold_out(data, folds, len(rivals), judge)

@@ -9,7 +9,7 @@ that can be trusted; R_t holds the rows of that layer. Two affine layers in a ro
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -52,14 +52,18 @@ class Projection:
 class ClassTables:
     """Unpacked when first needed, so that the first answer waits only for its shortlist."""
 
-    unpack: Callable[[], ClassGaussian]
+    source: StoredClass | ClassGaussian
     shared: SharedCovariance
+
+    def _gaussian(self) -> ClassGaussian:
+        source = self.source
+        return source.gaussian(self.shared) if isinstance(source, StoredClass) else source
 
     @cached_property
     @one_core()
     def for_score(self) -> Projection:
         """R_t, such that ‖g_t(W·e)‖² = ‖W·e‖² − ‖R_t·e‖²."""
-        gaussian = self.unpack()
+        gaussian = self._gaussian()
         factor = trusted_factor(gaussian)
         by_precision = self.shared.layer.times_precision(factor)
         rotation, stretch = stretches(factor @ by_precision.T, 1.0)
@@ -70,7 +74,7 @@ class ClassTables:
     @one_core()
     def for_distance(self) -> Projection:
         """Of the class's own Gaussian, with nothing of any other class in it."""
-        gaussian = self.unpack()
+        gaussian = self._gaussian()
         layer = gaussian.layer
         return Projection.of(layer.basis * layer.damping[:, None], gaussian.mean, layer.log_det)
 
@@ -137,7 +141,7 @@ def tables_with(
     counts = np.array([each.count for each in stored] + [each.count for each in trials])
     shares = np.array([1.0] * len(stored) + [1 / len(trials) for _ in trials], np.float32)
     classes = [record.weights.decoded(_class_tables, shared) for record in records]
-    classes += [ClassTables(partial(lambda fitted: fitted, trial), shared) for trial in trials]
+    classes += [ClassTables(trial, shared) for trial in trials]
     return tables_from_means(shared, means, counts, classes, shares)
 
 
@@ -181,4 +185,4 @@ def trusted_factor(gaussian: ClassGaussian) -> Array:
 
 
 def _class_tables(weights: Weights, shared: SharedCovariance) -> ClassTables:
-    return ClassTables(partial(weights.decoded(StoredClass.read).gaussian, shared), shared)
+    return ClassTables(weights.decoded(StoredClass.read), shared)
