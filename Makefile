@@ -15,14 +15,15 @@ demo: $(VENV)/installed-export
 test: $(VENV)/installed-$(EXTRAS)
 	MKL_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
 
-# mypy cannot follow the folder mapping of pyproject.toml, so it reads an installed copy.
-# It needs PyTorch for the types in export/.
+# mypy and import-linter cannot follow the folder mapping of pyproject.toml, so they read an
+# installed copy. mypy needs PyTorch for the types in export/.
 lint: $(VENV)/installed-dev,torch
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build
 	$(BIN)/pip install --quiet --no-deps --target build/typed .
 	cd build/typed && $(abspath $(BIN))/mypy --config-file $(CURDIR)/pyproject.toml -p edge_cl
+	cd build/typed && $(abspath $(BIN))/lint-imports --config $(CURDIR)/pyproject.toml --no-cache
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
