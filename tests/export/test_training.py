@@ -11,6 +11,7 @@ torch = pytest.importorskip("torch", reason="needs the [torch] extra")
 
 from edge_cl.export.training import adapt_extractor, glow, networks, train_extractor  # noqa: E402
 from edge_cl.export.training.cassle import barlow_twins  # noqa: E402
+from edge_cl.export.training.loop import seeded  # noqa: E402
 
 TINY = {"size": 8, "epochs": 70}
 
@@ -56,9 +57,12 @@ def test_it_learns_and_its_onnx_matches_torch(architecture, base, tmp_path):
     done = base
     if architecture != "glow":
         done = train_extractor(CLASSES, tmp_path / "x.onnx", architecture=architecture, **TINY)
-    embed, untrained = Extractor.load(done.export.path).embed, networks.untrained(architecture, 8)
+    with seeded(0):  # the very weights that training started from
+        untrained = networks.untrained(architecture, 8)
+    embed = Extractor.load(done.export.path).embed
     assert nearest_mean_accuracy(embed) > 0.9
-    assert nearest_mean_accuracy(lambda images: untrained.features(torch.tensor(images))) < 0.8
+    # Guessing gives 0.25.
+    assert nearest_mean_accuracy(lambda images: untrained.features(torch.tensor(images))) < 0.55
     theirs = networks.trained(done.checkpoint).features(torch.tensor(CLASSES["0"]))
     np.testing.assert_allclose(embed(CLASSES["0"]), theirs, atol=1e-4 * theirs.max())
 
@@ -94,21 +98,27 @@ def test_barlow_twins_wants_agreement_without_redundancy():
     assert barlow_twins(copies, copies) == pytest.approx(7 * 5e-3, rel=0.01)
 
 
+def mean_correlation(a, b):
+    """Of each feature with its twin. Distillation lets a feature's mean and scale change."""
+    a, b = ((x - x.mean(axis=0)) / (x.std(axis=0) + 1e-9) for x in (a, b))
+    return (a * b).mean()
+
+
 def test_adapting_learns_and_with_distillation_keeps_more(base, tmp_path, path):
-    field, old = np.concatenate([pictures(kind, 2) for kind in range(32)]), CLASSES["0"]
-    before, moved = Extractor.load(base.export.path).embed(old), {}
+    field = np.concatenate([pictures(kind, 2) for kind in range(32)])
+    old = np.concatenate(list(CLASSES.values()))
+    before, forgotten = Extractor.load(base.export.path).embed(old), {}
+    # A rate this high makes plain fine-tuning forget within a few seconds.
+    run = {"epochs": 15, "learning_rate": 4e-3}
     for distillation in (0, 1):
         output = tmp_path / f"{distillation}.onnx"
-        done = adapt_extractor(
-            base.checkpoint, field, output, epochs=15, distillation=distillation, learning_rate=1e-3
-        )
+        done = adapt_extractor(base.checkpoint, field, output, distillation=distillation, **run)
         assert np.mean(done.losses[-3:]) < 0.8 * done.losses[0]
-        moved[distillation] = np.linalg.norm(Extractor.load(output).embed(old) - before)
-    assert 0 < moved[1] < moved[0]
+        forgotten[distillation] = 1 - mean_correlation(Extractor.load(output).embed(old), before)
+    assert forgotten[0] > 0.15
+    assert forgotten[1] < 0.6 * forgotten[0]
     with pytest.raises(Conflict, match="differs in: distillation"):
-        adapt_extractor(
-            base.checkpoint, field, output, epochs=15, distillation=2, learning_rate=1e-3
-        )
+        adapt_extractor(base.checkpoint, field, output, distillation=2, **run)
     Learner.create(path, base.export.path)
     with pytest.raises(ExtractorMismatch):
         Learner.open(path, output)
