@@ -1,6 +1,6 @@
 """Teach and recognise from a camera, or from a video file in its place.
 
-pip install opencv-python-headless
+pip install ".[station]"
 python examples/camera_loop.py parts.ecl --teach "empty belt" --region 0.2 0 0.8 1
 python examples/camera_loop.py parts.ecl --teach bolt    # move and turn the bolt meanwhile
 python examples/camera_loop.py parts.ecl
@@ -12,25 +12,20 @@ from collections.abc import Iterator
 from itertools import groupby, islice
 from pathlib import Path
 
-import cv2
-from cv2.typing import MatLike
+from PIL.Image import Image
 
 from edge_cl import EdgeCLError, Learner
 from edge_cl.export import default_extractor
+from edge_cl.station import open_source
 
 LESSON_FRAMES = 40
 STEADY_FRAMES = 3  # A part half in view gives a stray answer or two.
 
 
-def frames(source: str) -> Iterator[MatLike]:
-    camera = cv2.VideoCapture(int(source)) if source.isdecimal() else cv2.VideoCapture(source)
-    if not camera.isOpened():
-        sys.exit(f"cannot open the camera or video {source!r}")
-    try:
-        while (frame := camera.read()[1]) is not None:
-            yield frame
-    finally:
-        camera.release()
+def frames(name: str) -> Iterator[Image]:
+    with open_source(name) as source:
+        for frame in source:  # A camera gives its newest frame, however long the last one took.
+            yield frame.image
 
 
 def teach(learner: Learner, label: str, source: str, every: int) -> None:
@@ -54,10 +49,9 @@ def recognise(learner: Learner, source: str) -> None:
 
 
 def open_or_create(path: Path, region: list[float] | None) -> Learner:
-    # OpenCV's frames are BGR, and so are Picamera2's "RGB888" ones.
     if not path.exists():
-        return Learner.create(path, default_extractor(), region=region, color_order="bgr")
-    learner = Learner.open(path, color_order="bgr")
+        return Learner.create(path, default_extractor(), region=region)
+    learner = Learner.open(path)
     if region and tuple(region) != learner.region:
         sys.exit(f"{path} exists with the region {learner.region}")
     return learner
@@ -66,7 +60,9 @@ def open_or_create(path: Path, region: list[float] | None) -> Learner:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Teach and recognise from a camera.")
     parser.add_argument("model", type=Path)
-    parser.add_argument("--source", default="0", help="a camera's number, or a video file")
+    parser.add_argument(
+        "--source", default="0", help="a camera's number, picamera, an address, a file"
+    )
     parser.add_argument("--teach", metavar="LABEL", help="learn what is in view")
     parser.add_argument("--every", type=int, default=10, help="teach from one frame in so many")
     parser.add_argument("--region", nargs=4, type=float, help="of a new model")
@@ -75,7 +71,7 @@ def main() -> None:
         with open_or_create(args.model, args.region) as learner:
             teach(learner, args.teach, args.source, max(args.every, 1))
     else:
-        with Learner.open(args.model, read_only=True, color_order="bgr") as learner:
+        with Learner.open(args.model, read_only=True) as learner:
             recognise(learner, args.source)
 
 

@@ -1,32 +1,35 @@
 """`edge-cl serve`, `c-client`, `download` and `upload`."""
 
 import argparse
-import logging
-import signal
-import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
-from ..errors import ModelNotFound
 from ..inputs.sizes import format_size
-from ..learner import Learner
 from .common import Commands, Exit, add_command, add_model_command, new_bar, printable, show
-from .learn import add_settings, open_or_create
-from .predict import add_accept_rate
 from .remote import add_port_options, baud_rate, open_client
+from .service import (
+    add_served_options,
+    add_size,
+    add_source,
+    open_camera,
+    open_served,
+    start_logging,
+    stop_on_sigterm,
+)
 
 
 def register(commands: Commands) -> None:
     parser = add_model_command(commands, "serve", serve)
     add_port_options(parser, "the line", required=True)
-    parser.add_argument("--create", action="store_true", help="start empty if MODEL is missing")
-    parser.add_argument("--read-only", action="store_true", help="refuse every change")
-    parser.add_argument(
+    camera = parser.add_mutually_exclusive_group()
+    add_source(camera)
+    camera.add_argument(
         "--camera", metavar="COMMAND", help="a program that writes one image to standard output"
     )
+    add_size(parser)
     parser.add_argument("--wait", action="store_true", help="wait for a port that is not there yet")
-    add_accept_rate(parser)
-    add_settings(parser)
+    add_served_options(parser)
     limits = parser.add_argument_group("limits", argument_default=argparse.SUPPRESS)
     limits.add_argument(
         "--lesson-timeout",
@@ -57,31 +60,23 @@ def serve(args: argparse.Namespace) -> int:
     """
     from .. import firmware_bridge
 
-    logging.basicConfig(format="edge-cl: %(message)s")
-    logging.getLogger(firmware_bridge.__name__).setLevel(logging.INFO)
+    start_logging()
     capture = None if args.camera is None else firmware_bridge.command_camera(args.camera)
     names = ("lesson_timeout_s", "max_image", "max_budget")
-    stop = threading.Event()
-    if not args.create and not args.model.exists():
-        raise ModelNotFound(f"there is no model at {str(args.model)!r}; --create starts one")
-    with open_or_create(args, []) as learner:
-        assert isinstance(learner, Learner)
-        # Let a lesson that is being saved finish, and its client hear of it.
-        before = signal.signal(signal.SIGTERM, lambda *_: stop.set())
-        try:
-            firmware_bridge.serve(
-                learner,
-                args.port,
-                baud=baud_rate(args),
-                capture=capture,
-                read_only=args.read_only,
-                dtr=args.dtr,
-                wait=args.wait,
-                stop=stop,
-                **{name: getattr(args, name) for name in names if name in args},
-            )
-        finally:
-            signal.signal(signal.SIGTERM, before)
+    with ExitStack() as stack:
+        if args.source is not None:
+            capture = stack.enter_context(open_camera(args)).capture
+        firmware_bridge.serve(
+            stack.enter_context(open_served(args)),
+            args.port,
+            baud=baud_rate(args),
+            capture=capture,
+            read_only=args.read_only,
+            dtr=args.dtr,
+            wait=args.wait,
+            stop=stack.enter_context(stop_on_sigterm()),
+            **{name: getattr(args, name) for name in names if name in args},
+        )
     return Exit.DONE
 
 
