@@ -14,15 +14,18 @@ from .layers import PIXELS, Add, Backbone, Conv
 from .rounding import SIGNED_ZERO, choose_grids, rounded
 
 
-def integer_model(backbone: Backbone, activity: dict[str, Activity]) -> onnx.ModelProto:
+def integer_model(
+    backbone: Backbone, activity: dict[str, Activity], stem_channels: int = 12
+) -> onnx.ModelProto:
+    """`stem_channels` is 4 or 12. They give the same features, and 4 takes fewer products."""
     graph = _IntegerGraph(backbone, activity)
     for layer in backbone.layers:
         if isinstance(layer, Add):
             graph.tensors[layer.name] = graph.add(layer)
+        elif layer.source == PIXELS:
+            graph.tensors[layer.name] = graph.stem(layer, stem_channels)
         else:
-            graph.tensors[layer.name] = (graph.stem if layer.source == PIXELS else graph.conv)(
-                layer
-            )
+            graph.tensors[layer.name] = graph.conv(layer)
     pooled = [graph.pooled(tap.layer) for tap in backbone.taps]
     scales = {name: grid.scale for name, grid in graph.grids.items()}
     return with_features(graph, backbone, pooled, graph.tensors, scales)
@@ -43,14 +46,14 @@ class _IntegerGraph(Graph):
         weights = rounded(layer, *grids, self.activity[layer.source].mean, 0.0)
         return self._convolved(layer, self.tensors[layer.source], *weights, **layer.attributes)
 
-    def stem(self, layer: Conv) -> str:
-        """Kernels are fast on multiples of four channels, so this reads four pixels as one."""
+    def stem(self, layer: Conv, channels: int) -> str:
+        """Kernels are fast on multiples of four channels, so this regroups each row's bytes."""
         grids, side = (self.grids[PIXELS], self.grids[layer.name]), self.backbone.side
         offset = grids[0].zero - self.backbone.pixel_mean  # A zero point is one number, not three.
         codes, steps, bias = rounded(layer, *grids, np.zeros(3), offset)
-        weights = _by_fours(codes), np.tile(steps, 2), np.tile(bias, 2)
-        x = self._reshaped(PIXELS, side, side // 4, 12)
-        x = self._convolved(layer, x, *weights, strides=[2, 1], pads=[1, 1, 0, 0])
+        weights = _regrouped(codes, channels), np.tile(steps, 2), np.tile(bias, 2)
+        x = self._reshaped(PIXELS, side, 3 * side // channels, channels)
+        x = self._convolved(layer, x, *weights, strides=[2, 12 // channels], pads=[1, 1, 0, 0])
         x = self.node("Transpose", x, perm=CHANNELS_LAST)
         return self._reshaped(x, side // 2, side // 2, len(codes))
 
@@ -85,9 +88,9 @@ class _IntegerGraph(Graph):
         return self.node("Transpose", x, perm=CHANNELS_FIRST)
 
 
-def _by_fours(kernel: Array) -> Array:
-    """A 3×3 kernel of stride 2 on pixels, as one that makes two outputs from groups of four."""
-    wide = np.zeros((2, *kernel.shape[:3], 8))  # [output, out, colour, row, pixel of two groups]
+def _regrouped(kernel: Array, channels: int) -> Array:
+    """A 3×3 kernel of stride 2 on pixels, as one that makes two outputs from each 12 bytes."""
+    wide = np.zeros((2, *kernel.shape[:3], 8))  # [output, out, colour, row, pixel]
     wide[0, ..., 3:6], wide[1, ..., 5:8] = kernel, kernel
-    grouped = wide.reshape(2 * len(kernel), 3, 3, 2, 4)
-    return grouped.transpose(0, 4, 1, 2, 3).reshape(-1, 12, 3, 2)
+    rows = wide.transpose(0, 1, 3, 4, 2).reshape(2 * len(kernel), 3, -1, channels)
+    return rows[:, :, 12 // channels - 1 :].transpose(0, 3, 1, 2)

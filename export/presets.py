@@ -30,13 +30,16 @@ class Preset(NamedTuple):
     integer: bool
     taps: tuple[Tap, ...]
     view_layers: tuple[str, ...] = ()
+    stem_channels: int = 12
 
 
 # A middle layer knows strokes and textures that the last has given up for ImageNet's classes.
 _TWO_TAPS = Tap(LAST, 960), Tap(MIDDLE, 320, 0.5)
 
 PRESETS = {
-    "camera": Preset("f5c71ff89521b6c9dc6773b55f09e9c3", 160, "area", True, _TWO_TAPS, VIEW_LAYERS),
+    "camera": Preset(
+        "5901fa46485f46aaa5bc3d51b29bd886", 160, "area", True, _TWO_TAPS, VIEW_LAYERS, 4
+    ),
     "fast": Preset("3ea7b1b31a22574301e756ab83117914", 160, "sampled", True, _TWO_TAPS),
     "accurate": Preset(
         "8e84cfd044dd515689c7239fb21e55d4", 224, "bicubic", False, (Tap(LAST, 960),)
@@ -83,7 +86,7 @@ def preset_backbone(preset: str, weights: Weights | None = None) -> Backbone:
     from safetensors.numpy import load
 
     weights = weights or load(_download_weights(cache_folder() / f"{preset}.onnx"))
-    _, side, _, _, taps, view_layers = PRESETS[preset]
+    _, side, _, _, taps, view_layers, _ = PRESETS[preset]
     return Backbone(mobilenet_layers(weights), taps, side, PIXEL_MEAN, view_layers)
 
 
@@ -100,8 +103,10 @@ def _build(preset: str) -> bytes:
 
     backbone = preset_backbone(preset)
     if PRESETS[preset].integer:
-        return serialized(integer_model(backbone, expected_activity(backbone)), preset)
-    return serialized(float_model(backbone), preset)
+        model = integer_model(backbone, expected_activity(backbone), PRESETS[preset].stem_channels)
+    else:
+        model = float_model(backbone)
+    return serialized(model, preset)
 
 
 def _download_weights(path: Path) -> bytes:

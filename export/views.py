@@ -21,7 +21,7 @@ from .graph import CHANNELS_LAST, FEATURES, Algebra
 # of few channels reads digits better than a coarse grid of many.
 GRID = 5
 EARLY_CHANNELS, MIDDLE_CHANNELS = 8, 24  # in each cell of the grid
-EARLY_WEIGHT = 0.6
+EARLY_SHARE = 0.36 / 1.36  # of the squared length: it weighs 0.6 of the middle map
 TEXTURE_CHANNELS = 256
 COLOUR_LEVELS = 6  # of each of red, green and blue
 COLOUR_SAMPLES = 20  # pixels each way; twice as many were no better
@@ -51,15 +51,16 @@ def add_views(
     (last,) = (node for node in model.graph.node if FEATURES in node.output)
     last.output[0] = meaning = "views/meaning"
 
-    outline = g.op("Mul", _unit(g, _layout(g, early, EARLY_CHANNELS)), EARLY_WEIGHT)
-    layout = g.op("Concat", _unit(g, _layout(g, middle, MIDDLE_CHANNELS)), outline, axis=1)
+    shapes = _unit(g, _layout(g, middle, MIDDLE_CHANNELS), 1 - EARLY_SHARE)
+    outline = _unit(g, _layout(g, early, EARLY_CHANNELS), EARLY_SHARE)
+    layout = g.op("Concat", shapes, outline, axis=1)
     views = {
-        "meaning": (_root(g, meaning) if root else meaning, dim.dim_value),
+        "meaning": (_unit_root(g, meaning) if root else _unit(g, meaning), dim.dim_value),
         "layout": (layout, GRID**2 * (EARLY_CHANNELS + MIDDLE_CHANNELS)),
-        "texture": (_root(g, _peaks(g, late)), min(TEXTURE_CHANNELS, len(late.scales))),
-        "colour": (_root(g, _histogram(g, pixels.name, height, width)), COLOUR_LEVELS**3),
+        "texture": (_unit_root(g, _peaks(g, late)), min(TEXTURE_CHANNELS, len(late.scales))),
+        "colour": (g.op("Sqrt", _histogram(g, pixels.name, height, width)), COLOUR_LEVELS**3),
     }
-    g.rename(g.op("Concat", *(_unit(g, x) for x, _ in views.values()), axis=1), FEATURES)
+    g.rename(g.op("Concat", *(x for x, _ in views.values()), axis=1), FEATURES)
     g.append_to(model.graph)
     widths = {name: size for name, (_, size) in views.items()}
     dim.dim_value = sum(widths.values())
@@ -92,17 +93,19 @@ def _peaks(g: Algebra, source: FeatureMap) -> str:
 
 
 def _histogram(g: Algebra, pixels: str, height: int, width: int) -> str:
-    """Each pixel is shared among its nearest bins, so that a slight change of light is slight."""
+    """It sums to 1. A pixel is shared among its nearest bins, so slight changes stay slight."""
     steps = [max(side // COLOUR_SAMPLES, 1) for side in (height, width)]
     starts = g.whole(*(step // 2 for step in steps))
     some = g.op("Slice", pixels, starts, g.whole(height, width), g.whole(1, 2), g.whole(*steps))
-    colours = g.op("Transpose", g.op("Reshape", some, g.whole(0, 1, -1, 3)), perm=[3, 0, 1, 2])
+    count = len(range(steps[0] // 2, height, steps[0])) * len(range(steps[1] // 2, width, steps[1]))
+    colours = g.op("Cast", g.op("Reshape", some, g.whole(0, count, 3)), to=TensorProto.INT32)
     distances = np.abs(np.arange(256) * (COLOUR_LEVELS - 1) / 255 - np.c_[:COLOUR_LEVELS]).T
-    shares = g.op("Gather", (1 - distances).clip(0), g.op("Cast", colours, to=TensorProto.INT32))
-    shares = g.op("Transpose", shares, perm=[0, 1, 2, 4, 3])  # [3, n, 1, levels, pixels]
-    red, green, blue = (g.op("Gather", shares, g.constant(c, np.int64)) for c in range(3))
-    pairs = g.op("Mul", g.op("Transpose", red, perm=[0, 2, 1, 3]), green)
-    return g.op("Flatten", g.op("MatMul", pairs, g.op("Transpose", blue, perm=[0, 1, 3, 2])))
+    shares = g.op("Gather", (1 - distances).clip(0), g.op("Transpose", colours, perm=[0, 2, 1]))
+    shares = g.op("Transpose", shares, perm=[0, 1, 3, 2])  # [n, 3, levels, pixels]
+    red, green, blue = g.node_of_many(3, "Split", shares, g.whole(1, 1, 1), axis=1)
+    pairs = g.op("Mul", g.op("Reshape", red, g.whole(0, -1, 1, count)), green)
+    sums = g.op("MatMul", pairs, g.op("Transpose", blue, perm=[0, 1, 3, 2]))
+    return g.op("Flatten", g.op("Mul", sums, 1 / count))
 
 
 def _positions(g: Algebra, source: FeatureMap) -> str:  # [n, height · width, channels]
@@ -111,9 +114,11 @@ def _positions(g: Algebra, source: FeatureMap) -> str:  # [n, height · width, c
     return g.op("Reshape", x, g.whole(0, -1, len(source.scales)))
 
 
-def _root(g: Algebra, x: str) -> str:
-    return g.op("Sqrt", g.op("Relu", x))
+def _unit_root(g: Algebra, x: str) -> str:
+    x = g.op("Relu", x)
+    return g.op("Sqrt", g.op("Div", x, g.op("Add", g.total(x), 1e-12)))
 
 
-def _unit(g: Algebra, x: str) -> str:
-    return g.op("Div", x, g.op("Sqrt", g.op("Add", g.squares(x), 1e-12)))
+def _unit(g: Algebra, x: str, squared_length: float = 1) -> str:
+    squares = g.op("Add", g.squares(x), 1e-12)
+    return g.op("Mul", x, g.op("Sqrt", g.op("Div", squared_length, squares)))
