@@ -1,5 +1,5 @@
 #!/bin/sh
-# Passes only if the model fits the board when full and is accurate enough today.
+# Passes only if the model fits the board when full and gives the right labels today.
 #
 #   examples/release_gate.sh parts.ecl test/ evidence/
 #
@@ -18,6 +18,8 @@ edge-cl report "$model" --json >"$evidence/memory.json" \
 edge-cl evaluate "$model" "$images" --json >"$evidence/accuracy.json" \
     --html "$evidence/accuracy.html" \
     --csv "$evidence/classes.csv" \
+    --min-correct "${MIN_CORRECT:-85%}" \
+    --max-wrong "${MAX_WRONG:-2%}" \
     --min-accuracy "${MIN_ACCURACY:-95%}" \
     --min-class-accuracy "${MIN_CLASS_ACCURACY:-85%}" \
     --min-accepted "${MIN_ACCEPTED:-85%}" \

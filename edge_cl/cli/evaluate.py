@@ -1,6 +1,7 @@
 """`edge-cl evaluate`."""
 
 import argparse
+import operator
 from collections.abc import Mapping, Sized
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,10 +29,12 @@ if TYPE_CHECKING:
 
 # An option, the JSON field that it judges, and its help.
 LIMITS = (
-    ("min-accuracy", "accuracy", "over all taught images"),
-    ("min-class-accuracy", "worst_class_accuracy", "of every class; each must have images"),
-    ("min-accepted", "accepted", "of taught images"),
-    ("min-rejected", "untaught_rejected", "of images in folders never taught"),
+    ("min-correct", "correct", "of taught images get the right label"),
+    ("max-wrong", "accepted_wrong", "of taught images get a wrong label"),
+    ("min-rejected", "untaught_rejected", "of images in folders never taught are rejected"),
+    ("min-accuracy", "accuracy", "of taught images have the right nearest class, accepted or not"),
+    ("min-class-accuracy", "worst_class_accuracy", "the same in every class; each needs images"),
+    ("min-accepted", "accepted", "of taught images are accepted"),
 )
 
 
@@ -60,7 +63,7 @@ def evaluate(args: argparse.Namespace) -> int:
     """
     from ..evaluation import scoring, spreadsheet, text
 
-    classes_start = spreadsheet.to_csv(spreadsheet.CLASS_COLUMNS)
+    classes_start = spreadsheet.to_csv(spreadsheet.FOLDER_COLUMNS).rstrip()
     images_start = spreadsheet.to_csv(spreadsheet.IMAGE_COLUMNS)
     check_outputs(args.html, [(args.csv, classes_start), (args.images_csv, images_start)])
     with open_learner(args, read_only=True) as learner:
@@ -100,7 +103,8 @@ def unmet_limits(args: argparse.Namespace, summary: dict[str, Any]) -> list[str]
     failures = []
     for option, field, _ in LIMITS:
         limit, found = getattr(args, field), summary[field]
-        if limit is not None and (found is None or found < limit):
+        holds = operator.le if option.startswith("max") else operator.ge
+        if limit is not None and (found is None or not holds(found, limit)):
             state = "lacks images to be measured" if found is None else f"is {found:.2%}"
             failures.append(f"--{option} {100 * limit:g}% is not met: {field} {state}")
     return failures

@@ -1,7 +1,7 @@
 """What budgets give, before anything is learned."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from ..model.state import MAX_BUDGET_BYTES, MAX_CLASSES, Plan
 from .samples import Unreadable
 from .tally import Tally
 
-NEGLIGIBLE = 0.01  # of accuracy
+NEGLIGIBLE = 0.01  # of a rate
 
 
 @dataclass
@@ -23,11 +23,14 @@ class Option:
     plan: Plan | None = None  # None when the classes do not fit
     shared_bytes: int | None = None  # with the header
     bytes_per_class: int | None = None
-    measured: Tally | None = None
+    whole_budget: Tally | None = None  # of a model that was given all of this budget
+    use_budget_bytes: int | None = None  # of the best model that fits in it
+    measured: Tally | None = None  # of that best model
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {
             "plan": self.plan and self.plan._asdict(),
+            "whole_budget": self.whole_budget and self.whole_budget.to_dict(),
             "measured": self.measured and self.measured.to_dict(),
         }
 
@@ -44,15 +47,27 @@ class Comparison:
     warnings: list[str] = field(default_factory=list)
 
     @property
-    def accuracies(self) -> dict[int, float]:
-        """By budget, where measured."""
-        return {o.budget_bytes: o.measured.accuracy or 0.0 for o in self.budgets if o.measured}
+    def measured(self) -> dict[int, Tally]:
+        return {option.budget_bytes: option.measured for option in self.budgets if option.measured}
 
     @property
     def suggested_budget_bytes(self) -> int | None:
-        """The smallest that is about as accurate as the best."""
-        floor = max(self.accuracies.values(), default=0) - NEGLIGIBLE
-        return min((b for b, found in self.accuracies.items() if found >= floor), default=None)
+        """The smallest that is about as good as the best, which the largest holds."""
+        found = self.measured
+        enough = (b for b in found if _as_good(found[b], found[max(found)], NEGLIGIBLE))
+        return min(enough, default=None)
+
+    def record(self, tallies: Mapping[int, Tally]) -> None:
+        """Give each budget the best of the models that fit in it. `tallies` are by budget.
+
+        A budget is a cap, so a smaller model is always a choice, and on few test images it may win.
+        """
+        best = min(tallies)
+        for option in self.budgets:
+            if tally := tallies.get(option.budget_bytes):
+                best = option.budget_bytes if _as_good(tally, tallies[best]) else best
+                option.whole_budget = tally
+                option.use_budget_bytes, option.measured = best, tallies[best]
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {
@@ -60,6 +75,12 @@ class Comparison:
             "unreadable": [entry._asdict() for entry in self.unreadable],
             "suggested_budget_bytes": self.suggested_budget_bytes,
         }
+
+
+def _as_good(tally: Tally, other: Tally, margin: float = 0.0) -> bool:
+    """In both its labels and its nearest classes."""
+    pairs = (tally.correct, other.correct), (tally.accuracy, other.accuracy)
+    return all((own or 0) >= (theirs or 0) - margin for own, theirs in pairs)
 
 
 def budget_name(size_bytes: int) -> str:

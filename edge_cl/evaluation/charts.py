@@ -147,13 +147,10 @@ class Curve(NamedTuple):
 
 
 def accuracy_curve(comparison: Comparison) -> Curve:
-    """Accuracy and its interval, over budgets on a logarithmic axis."""
-    accuracies, height, left, font = comparison.accuracies, 340, 90, 13
-    intervals = [
-        option.measured.accuracy_interval or (0, 1)
-        for option in comparison.budgets
-        if option.measured
-    ]
+    """The share of right labels and its interval, over budgets on a logarithmic axis."""
+    height, left, font = 340, 90, 13
+    accuracies = {budget: tally.correct or 0 for budget, tally in comparison.measured.items()}
+    intervals = [tally.correct_interval or (0, 1) for tally in comparison.measured.values()]
     ends = [20 * end for interval in intervals for end in interval]  # The axis steps by 5 points.
     low, high = math.floor(min(ends)), math.ceil(max(ends))
     logs = np.log(list(accuracies))

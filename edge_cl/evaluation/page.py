@@ -78,7 +78,7 @@ def comparison_page(comparison: Comparison) -> str:
         warnings=comparison.warnings,
         unreadable=comparison.unreadable,
         findings=text.findings(comparison),
-        curve=charts.accuracy_curve(comparison) if comparison.accuracies else None,
+        curve=charts.accuracy_curve(comparison) if comparison.measured else None,
         accuracies=tables.accuracies(comparison, bars=False),
         sizes=tables.sizes(comparison),
     )

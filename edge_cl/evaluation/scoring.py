@@ -103,8 +103,8 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "revision": self.model.revision,
             **self.total.to_dict(),
+            "revision": self.model.revision,
             "worst_class_accuracy": self.worst_class_accuracy,
             "classes": self.rows(),
             "confused": [pair._asdict() for pair in self.confused],

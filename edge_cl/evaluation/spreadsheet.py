@@ -9,7 +9,8 @@ from typing import Any
 from .scoring import Evaluation
 from .tally import RATES, Answer
 
-CLASS_COLUMNS = ("label", "class_id", "images", "unreadable", *RATES)
+FOLDER_COLUMNS = ("label", "class_id", "images", "unreadable")
+CLASS_COLUMNS = (*FOLDER_COLUMNS, *RATES)
 IMAGE_COLUMNS = (*Answer._fields, "error")
 
 # A spreadsheet runs a cell that starts with one of these signs, quoted or not, and in many

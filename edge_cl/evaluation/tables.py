@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from .budgets import Comparison, Option, budget_name
 from .scoring import Evaluation
-from .tally import interval, percent
+from .tally import LABEL_RATES, interval, percent
 
 BAR_WIDTH = 20
 
@@ -22,13 +22,13 @@ class Table(NamedTuple):
 
 
 def by_class(evaluation: Evaluation) -> Table:
-    rates = ("accuracy", "accepted", "accepted_wrong")
+    rates = LABEL_RATES | {"accuracy": "nearest right"}
     rows = [
         [str(row["class_id"]), str(row["images"]), *(percent(row[r]) for r in rates), row["label"]]
-        for row in evaluation.rows()
+        for row in sorted(evaluation.rows(), key=lambda row: row["correct"] or 0)
         if row["class_id"] is not None
     ]
-    return Table(["id", "images", "accuracy", "accepted", "as another", "class"], rows)
+    return Table(["id", "images", *rates.values(), "class"], rows)
 
 
 def untaught(evaluation: Evaluation) -> Table:
@@ -54,20 +54,23 @@ def sizes(comparison: Comparison) -> Table:
 
 
 def accuracies(comparison: Comparison, bars: bool = True) -> Table:
+    rates = LABEL_RATES | {"accuracy": "nearest right"}
+    if any(o.measured and o.measured.untaught_images for o in comparison.budgets):
+        rates["untaught_rejected"] = "untaught rejected"
     rows = [
         [
             budget_name(option.budget_bytes),
-            percent(tally.accuracy),
-            interval(tally),
-            percent(tally.accepted),
-            percent(tally.untaught_rejected),
-            ("#" * round(BAR_WIDTH * (tally.accuracy or 0))).ljust(BAR_WIDTH, "."),
+            budget_name(option.use_budget_bytes),
+            *(percent(getattr(tally, rate)) for rate in rates),
+            ("#" * round(BAR_WIDTH * (tally.correct or 0))).ljust(BAR_WIDTH, ".")
+            if bars
+            else interval(tally),
         ]
         for option in comparison.budgets
-        if (tally := option.measured)
+        if (tally := option.measured) and option.use_budget_bytes
     ]
-    header = ["budget", "accuracy", "95% interval", "accepted", "untaught rejected", "0 to 100%"]
-    return Table(header, rows) if bars else Table(header[:-1], [row[:-1] for row in rows])
+    last = "right, 0 to 100%" if bars else "right, 95% interval"
+    return Table(["within", "use", *rates.values(), last], rows)
 
 
 def _size_row(option: Option) -> list[str]:

@@ -81,21 +81,26 @@ class Tally:
         return self.images - self.untaught_images
 
     @property
+    def correct(self) -> float | None:
+        """With `accepted_wrong` and `missed`, it adds up to all the taught images."""
+        return _rate(self.outcomes[Outcome.RIGHT], self.taught_images)
+
+    @property
+    def missed(self) -> float | None:
+        return _rate(self.outcomes[Outcome.MISSED], self.taught_images)
+
+    @property
     def accuracy(self) -> float | None:
         """Taught images whose nearest class is the right one, accepted or not."""
         return _rate(self._nearest_right, self.taught_images)
 
     @property
+    def correct_interval(self) -> tuple[float, float] | None:
+        return _wilson_interval(self.correct, self.taught_images)
+
+    @property
     def accuracy_interval(self) -> tuple[float, float] | None:
-        """Wilson's 95% interval, which holds for few images and for rates near 1."""
-        if (accuracy := self.accuracy) is None:
-            return None
-        z2_over_n = Z_95**2 / self.taught_images
-        centre = (accuracy + z2_over_n / 2) / (1 + z2_over_n)
-        half_width = math.sqrt(z2_over_n * (accuracy * (1 - accuracy) + z2_over_n / 4)) / (
-            1 + z2_over_n
-        )
-        return max(centre - half_width, 0.0), min(centre + half_width, 1.0)
+        return _wilson_interval(self.accuracy, self.taught_images)
 
     @property
     def accepted(self) -> float | None:
@@ -110,16 +115,14 @@ class Tally:
         return _rate(self.outcomes[Outcome.UNTAUGHT_REJECTED], self.untaught_images)
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("images", "taught_images", "untaught_images", *RATES, "accuracy_interval")
+        counts = ("images", "taught_images", "untaught_images")
+        names = (*RATES, *counts, "correct_interval", "accuracy_interval")
         return {name: getattr(self, name) for name in names}
 
 
-RATES = {
-    "accuracy": "of taught images have the right class as their nearest",
-    "accepted": "of taught images are accepted",
-    "accepted_wrong": "of taught images are accepted as another class",
-    "untaught_rejected": 'of untaught images are answered "none of these"',
-}
+# What a device does with an image comes first.
+LABEL_RATES = {"correct": "right", "accepted_wrong": "wrong", "missed": "rejected"}
+RATES = (*LABEL_RATES, "untaught_rejected", "accuracy", "accepted")
 
 
 def percent(rate: float | None) -> str:
@@ -127,7 +130,17 @@ def percent(rate: float | None) -> str:
 
 
 def interval(tally: Tally) -> str:
-    return " to ".join(map(percent, tally.accuracy_interval or [None]))
+    return " to ".join(map(percent, tally.correct_interval or [None]))
+
+
+def _wilson_interval(rate: float | None, images: int) -> tuple[float, float] | None:
+    """A 95% interval that holds for few images and for rates near 1."""
+    if rate is None:
+        return None
+    z2_over_n = Z_95**2 / images
+    centre = (rate + z2_over_n / 2) / (1 + z2_over_n)
+    half_width = math.sqrt(z2_over_n * (rate * (1 - rate) + z2_over_n / 4)) / (1 + z2_over_n)
+    return max(centre - half_width, 0.0), min(centre + half_width, 1.0)
 
 
 def _rate(count: int, total: int) -> float | None:

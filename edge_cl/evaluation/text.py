@@ -2,9 +2,9 @@
 
 from ..inputs.sizes import format_size
 from . import tables
-from .budgets import NEGLIGIBLE, Comparison
+from .budgets import NEGLIGIBLE, Comparison, budget_name
 from .scoring import Evaluation
-from .tally import RATES, interval, percent
+from .tally import interval, percent
 
 
 def evaluation_text(evaluation: Evaluation) -> str:
@@ -28,8 +28,12 @@ def evaluation_scope(evaluation: Evaluation) -> str:
 def headlines(evaluation: Evaluation) -> list[tuple[str, str]]:
     """Each rate that was measured, and what it means."""
     total = evaluation.total
-    meanings = RATES | {"accuracy": f"{RATES['accuracy']} (95% interval {interval(total)})"}
-    rates = [(getattr(total, name), meaning) for name, meaning in meanings.items()]
+    rates = [
+        (total.correct, f"of taught images get the right label (95% interval {interval(total)})"),
+        (total.accepted_wrong, "of taught images get a wrong label"),
+        (total.missed, 'of taught images are rejected as "none of these"'),
+        (total.untaught_rejected, "of untaught images are rejected; the rest get a wrong label"),
+    ]
     return [(percent(rate), meaning) for rate, meaning in rates if rate is not None]
 
 
@@ -51,8 +55,16 @@ def findings(comparison: Comparison) -> list[str]:
     budgets = {
         "The smallest budget": comparison.smallest_budget_bytes,
         "No finer plan beyond": comparison.ample_budget_bytes,
-        f"The smallest within {100 * NEGLIGIBLE:g} point of the best accuracy": (
+        f"The smallest within {100 * NEGLIGIBLE:g} point of the best": (
             comparison.suggested_budget_bytes
         ),
     }
-    return [f"{name}: {size} bytes ({format_size(size)})" for name, size in budgets.items() if size]
+    lines = [f"{name}: {n} bytes ({format_size(n)})" for name, n in budgets.items() if n]
+    return lines + [
+        f"Within {budget_name(option.budget_bytes)}, create the model with "
+        f"{budget_name(option.use_budget_bytes)}: the whole budget gave "
+        f"{percent(whole.correct)} right and {percent(whole.accuracy)} nearest right"
+        for option in comparison.budgets
+        if option.use_budget_bytes and option.use_budget_bytes < option.budget_bytes
+        if (whole := option.whole_budget)
+    ]

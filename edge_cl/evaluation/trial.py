@@ -46,17 +46,15 @@ def measure(comparison: Comparison, reader: Reader, teaching: Labelled, test: La
         for sample in reader.read(label, images):
             for predictor, tally in trials:
                 tally.add(Answer.of(predictor, label, sample))
-    for option, (_, tally) in zip(options, trials, strict=True):
-        if not tally.taught_images:
-            raise reader.failure(
-                "no readable test image is of a taught class; do the labels match?"
-            )
-        option.measured = tally
+    _, tally = trials[-1]
+    if not tally.taught_images:
+        raise reader.failure("no readable test image is of a taught class; do the labels match?")
+    comparison.record({predictor.model.budget_bytes: tally for predictor, tally in trials})
     comparison.unreadable = reader.unreadable
-    low, high = tally.accuracy_interval or (0, 1)
+    low, high = tally.correct_interval or (0, 1)
     if (doubt := (high - low) / 2) > 2 * NEGLIGIBLE:
         comparison.warnings.append(
-            f"with {tally.taught_images} test images each accuracy is uncertain by about "
+            f"with {tally.taught_images} test images each rate is uncertain by about "
             f"{100 * doubt:.0f} points, so small differences between budgets are chance"
         )
     if len(teaching) < comparison.max_classes:

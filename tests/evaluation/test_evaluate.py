@@ -2,6 +2,7 @@ import base64
 import csv
 import io
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -76,6 +77,11 @@ def test_the_figures_are_those_of_predict(run, path, folder):
     assert result["accuracy"] == (10 + lucky) / 12
     assert (result["accepted"], result["accepted_wrong"]) == (11 / 12, 1 / 12)
     assert result["untaught_rejected"] == 3 / 4
+    assert list(result.items())[:3] == [
+        ("correct", 10 / 12),
+        ("accepted_wrong", 1 / 12),
+        ("missed", 1 / 12),
+    ]
     first, *_, last = result["classes"]
     assert (first["label"], first["answers"], first["rejected"]) == ("a", {"a": 4, "b": 1}, 1)
     assert first["accuracy"] == result["worst_class_accuracy"] == (4 + lucky) / 6
@@ -83,6 +89,7 @@ def test_the_figures_are_those_of_predict(run, path, folder):
     pairs = {(p["folder"], p["nearest"]): p["accepted"] for p in result["confused"]}
     assert {pair for pair, accepted in pairs.items() if accepted} == {("a", "b"), ("stranger", "c")}
     text, _ = run("evaluate", path, folder, "--accept-rate", 0.9999)
+    assert "83.3% of taught images get the right label" in text.splitlines()[-4]
     assert "75.0% of untaught images" in text
     assert "'stranger' for 'c'" in text
 
@@ -93,9 +100,24 @@ def test_the_interval_is_wilsons():
     assert total.accuracy_interval == pytest.approx((0.4902, 0.9433), abs=1e-4)
 
 
+def test_a_rejected_image_is_not_a_right_one(run, path, folder, tmp_path):
+    files = "--html", tmp_path / "r.html", "--csv", tmp_path / "c.csv"
+    command = "evaluate", path, folder, "--accept-rate", 1e-9, "--min-accuracy", "80%"
+    (result,), _ = run(*command, *files, "--json")
+    assert (result["correct"], result["missed"], result["correct_interval"][0]) == (0, 1, 0)
+    row = rows_of(tmp_path / "c.csv")[-2]
+    assert [float(cell) for cell in list(row.values())[4:7]] == [0, 0, 1]
+    assert float(row["accuracy"]) == 1
+    texts = Page((tmp_path / "r.html").read_text()).texts
+    assert next(text for text in texts if re.fullmatch(r"[\d.]+%", text)) == "0.0%"
+    assert "correct is 0.00%" in run(*command, "--min-correct", "1%", code=3)[1]
+
+
 @pytest.mark.parametrize(
     ("option", "met", "unmet"),
     [
+        ("--min-correct", "83%", "84%"),
+        ("--max-wrong", "8.4%", "8.3%"),
         ("--min-accuracy", "0.8", "95%"),
         ("--min-class-accuracy", "60%", "0.85"),
         ("--min-accepted", "0.9", "1"),
@@ -120,6 +142,9 @@ def test_a_limit_without_images_is_not_met(run, path, folder):
         out, err = run("evaluate", path, folder, option, 0, code=3)
         assert "lacks images" in err
         assert "not tested: 'b'" in out
+    (folder / "a").rename(folder / "x")
+    (folder / "c").rename(folder / "y")
+    assert "lacks images" in run("evaluate", path, folder, "--max-wrong", 1, code=3)[1]
 
 
 def test_unreadable_images_are_named_everywhere(run, path, folder, tmp_path):
@@ -182,6 +207,9 @@ def test_only_an_earlier_report_is_replaced(run, path, folder, tmp_path):
         run("evaluate", path, folder, option, report)
         assert report.read_bytes() != earlier
     assert [file.read_bytes() for file in kept] == before
+    of_release = '"label","class_id","images","unreadable","accuracy","accepted"\r\n'
+    (tmp_path / "csv").write_text(of_release)
+    run("evaluate", path, folder, "--csv", tmp_path / "csv")
     assert "missing" in run("evaluate", path, folder, "--csv", tmp_path / "no/c.csv", code=1)[1]
     run("evaluate", path, folder, "--csv", tmp_path / "x", "--html", tmp_path / "x", code=2)
 

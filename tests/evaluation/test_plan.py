@@ -2,7 +2,9 @@ import pytest
 from helpers import picture_folders, taught
 
 from edge_cl import BudgetExceeded, Extractor, Learner
-from edge_cl.evaluation.budgets import budget_name
+from edge_cl.evaluation.budgets import budget_name, compare
+from edge_cl.evaluation.tally import Answer, Outcome, Tally
+from edge_cl.evaluation.text import comparison_text
 from edge_cl.export import default_extractor
 from edge_cl.extractors.network import Network
 from edge_cl.inputs.sizes import parse_size
@@ -54,13 +56,42 @@ def test_accuracy_is_that_of_learn_and_evaluate(run, data, tiny, tmp_path):
     settings = "--extractor", tiny.path, "--max-classes", 6, "--region", 0.1, 0, 1, 1
     budgets = "--budget", "2KiB", "--budget", "32KiB"
     (result,), _ = run("plan", train, "--test", test, *settings, *budgets, "--json")
-    small, large = (option["measured"] for option in result["budgets"])
+    small, large = (option["whole_budget"] for option in result["budgets"])
     assert small != large
     for budget, measured in [("2KiB", small), ("32KiB", large)]:
         run("learn", tmp_path / budget, train, *settings, "--budget", budget)
         (real,), _ = run("evaluate", tmp_path / budget, test, "--json")
         assert measured == {name: real[name] for name in measured}
     assert any("5 of 6 classes" in warning for warning in result["warnings"])
+
+
+def tally(right, missed):
+    """Of 100 images. The missed ones have the right nearest class, and the rest are wrong."""
+    kinds = [(Outcome.RIGHT, "a", "a")] * right + [(Outcome.MISSED, None, "a")] * missed
+    kinds += [(Outcome.WRONG, "b", "b")] * (100 - len(kinds))
+    return Tally(Answer("image", "a", *kind, 1.0, 0.0) for kind in kinds)
+
+
+def test_a_budget_reports_the_best_model_that_fits():
+    found = {8: (55, 6), 16: (52, 5), 32: (56, 2), 64: (50, 20), 128: (70, 5), 256: (70, 5)}
+    tallies = {1024 * size: tally(*counts) for size, counts in found.items()}
+    comparison = compare("residual", 32, 3, [10, *tallies])
+    comparison.record(tallies)
+    too_small, *options = comparison.to_dict()["budgets"]
+    assert too_small["measured"] is too_small["use_budget_bytes"] is None
+    assert [option["use_budget_bytes"] // 1024 for option in options] == [8, 8, 8, 8, 128, 256]
+    for option in options:
+        assert option["measured"] == tallies[option["use_budget_bytes"]].to_dict()
+        assert option["whole_budget"] == tallies[option["budget_bytes"]].to_dict()
+    assert comparison.suggested_budget_bytes == 128 * 1024
+    assert "with 8KiB: the whole budget gave 52.0% right and 57.0%" in comparison_text(comparison)
+
+
+def test_a_larger_budget_never_scores_lower(run, data, tiny):
+    (result,), _ = run("plan", data / "flowers/train", "--extractor", tiny.path, "--json")
+    for rate in ("correct", "accuracy"):
+        scores = [option["measured"][rate] for option in result["budgets"]]
+        assert scores == sorted(scores)
 
 
 @pytest.fixture
