@@ -1,144 +1,176 @@
-"""Accuracy on CIFAR-100 against bytes and against images a class, beside tuned peers.
+"""Accuracy on real cameras' images and on CIFAR-100, beside peers tuned on training images.
 
-Every peer's settings are chosen on a part of the training images. Results are kept in the cache
-folder as they come, so a run can be resumed; delete accuracy-*.json there to measure afresh.
+Each result is saved in the cache folder as it comes, and is not measured again. So a run can be
+stopped and resumed, and the tables and the plot show all that has been measured so far.
 """
 
-import json
-from collections.abc import Callable, Iterator
+import sys
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
-from edge_cl.export.presets import cache_folder
+from edge_cl import Learner
+from edge_cl.export import default_extractor
+from edge_cl.export.presets import DEFAULT_PRESET, PRESETS
 
 from .data import (
+    REAL_SETS,
     DataSet,
-    Task,
+    Remembering,
+    Saved,
     argument_parser,
     extracted_features,
+    image_paths,
     nearest,
     new_learner,
     print_table,
     resnet_features,
     teach,
 )
-from .peers import PEERS, Peer, best_settings
-from .plot import draw
+from .peers import PEERS
+from .plot import OURS, SHOTS, Results, draw
 
-ORDERS = range(3)
-STAGES = (20, 40, 60, 80, 100)
-SHOTS = (5, 20, 100)
-ALL = 500
-BUDGETS = {  # the last of each is also run with fewer images
-    "residual": ("64KiB", "128KiB", "256KiB", "4MiB", "1MiB"),
-    "factorized_coupling": ("256KiB",),
-    "independent_coupling": ("2MiB", "8MiB"),
-}
-FEATURES = {
-    "ResNet-34": resnet_features,
-    "default extractor": lambda data: extracted_features(data / "cifar100"),
-}
-Run = tuple[list[np.ndarray], int]  # at each stage, which test images were right; then the bytes
+RESNET = "cifar100_resnet34"
+CIFAR_SETS = ("cifar100", RESNET)
+SETS = (*REAL_SETS, *CIFAR_SETS)
+NO_STEPS = f"{OURS}, steps=0"
+# The settings of our learners. The default budget is 1 MiB.
+SMALLER = {f"{OURS}, {budget}": {"budget": budget} for budget in ("256KiB", "64KiB")}
+LEARNERS = {OURS: {}, **SMALLER, NO_STEPS: {"steps": 0}}
+FOLDS = 3
 
 
 @dataclass(frozen=True)
-class Result:
-    features: str
+class Case:
+    folder: Path  # of the data set
+    preset: str
     learner: str
-    budget: str
-    shots: int
-    bytes: int
-    final: float
-    spread: float  # the standard deviation of `final` over the orders
-    average: float  # over the stages
-    forgetting: float  # a class's best earlier stage less its last, on average
+    shots: int | None
+    draw: int  # which picks the images and the order of the classes
+
+    @property
+    def saved(self) -> Saved:
+        return self._saved(self.draw)
+
+    @property
+    def features(self) -> DataSet:
+        if self.folder.name == RESNET:
+            return resnet_features(self.folder.parent)
+        return extracted_features(self.folder, self.preset)
+
+    def measure(self) -> tuple[float, int]:
+        """The accuracy, and the bytes that are needed to go on learning."""
+        if self.learner in LEARNERS:
+            return self._ours(**LEARNERS[self.learner])
+        peer, task = PEERS[self.learner], self.features.task(self.draw, self.shots)
+        settings = self._saved("settings").get(self._tuned)
+        return peer.accuracy(task, settings), peer.state_bytes(task.lessons)
+
+    def _ours(self, steps: int | None = None, **settings: str) -> tuple[float, int]:
+        task = self.features.task(self.draw, self.shots)
+        if self.folder.name == RESNET:
+            learner, lessons = new_learner(task, **settings), task.lessons
+        else:  # From the same images' files, in the order of their folder, as users teach.
+            learner = Learner.create(None, _extractor(self.folder, self.preset), **settings)
+            lessons = list(
+                map(sorted, image_paths(self.folder).task(self.draw, self.shots).lessons)
+            )
+        teach(learner, lessons, steps=steps)
+        return 100 * np.mean(nearest(learner, task.x) == task.y), learner.memory_report().file_bytes
+
+    def _tuned(self) -> dict:
+        data = self.features
+        splits = data.folds(FOLDS) if self.folder.name in REAL_SETS else [data.for_tuning()]
+        tasks = [split.task(seed, self.shots) for seed, split in enumerate(splits)]
+        return PEERS[self.learner].best_settings(tasks)
+
+    def _saved(self, what: object) -> Saved:
+        identity = "" if self.folder.name == RESNET else PRESETS[self.preset].identity[:8]
+        return Saved("accuracy", self.folder.name, identity, self.learner, self.shots, what)
 
 
-def ours(task: Task, stages: tuple[int, ...], steps: int | None = None, **settings: str) -> Run:
-    learner, right = new_learner(task, **settings), []
-    for start, end in zip((0, *stages), stages, strict=False):
-        teach(learner, task.lessons[start:end], start, steps)
-        right.append(nearest(learner, task.first(end).x) == task.first(end).y)
-    return right, learner.memory_report().file_bytes
+@cache
+def _extractor(folder: Path, preset: str) -> Remembering:
+    files, features = image_paths(folder).train, extracted_features(folder, preset).train
+    return Remembering(default_extractor(preset), dict(zip(map(str, files), features, strict=True)))
 
 
-def theirs(task: Task, stages: tuple[int, ...], peer: Peer, settings: Callable[[], dict]) -> Run:
-    parts = list(map(task.first, stages))
-    if peer.separable:
-        whole = peer(task.lessons, task.x, **settings())
-        scores = (whole[task.y < end, :end] for end in stages)
-    else:
-        scores = (peer(part.lessons, part.x, **settings()) for part in parts)
-    right = [found.argmax(axis=1) == part.y for found, part in zip(scores, parts, strict=True)]
-    return right, peer.state_bytes(task.lessons)
+def cases(folder: Path, preset: str, draws: int) -> Iterator[Case]:
+    real = folder.name in REAL_SETS
+    for shots in reversed(SHOTS):
+        variants = [] if shots else [NO_STEPS] if real else [*SMALLER, NO_STEPS]
+        presets = dict.fromkeys([OURS, *variants], preset)
+        presets |= {name: p.preset or preset for name, p in PEERS.items() if real or not p.preset}
+        for learner, its_preset in presets.items():
+            # With all images only the order is drawn, which matters little to CIFAR or to peers.
+            for number in range(draws if shots or (real and learner in LEARNERS) else 1):
+                yield Case(folder, its_preset, learner, shots, number)
 
 
-def measure(cifar: DataSet, shots: int, run: Callable[..., Run]) -> tuple:
-    stages, rows = STAGES if shots == ALL else STAGES[-1:], []
-    for task in (cifar.task(order, shots) for order in ORDERS):
-        right, size = run(task, stages)
-        by_class = np.full((len(stages), len(task.lessons)), np.nan)
-        for row, end, answers in zip(by_class, stages, right, strict=True):
-            row[:end] = 100 * np.bincount(task.first(end).y, answers) / np.bincount(task.y)[:end]
-        earlier = by_class[:-1, : STAGES[-2]]
-        lost = (np.nanmax(earlier, axis=0) - by_class[-1, : STAGES[-2]]) if len(earlier) else 0
-        rows.append((by_class[-1].mean(), np.nanmean(by_class, axis=1).mean(), np.mean(lost)))
-    final, average, forgetting = np.transpose(rows)
-    return size, final.mean(), final.std(), average.mean(), forgetting.mean()
+def collected(all_cases: list[Case]) -> Results:
+    """Means over the draws, where all of them have been measured."""
+    results = {}
+    for key, group in groupby(all_cases, lambda c: (c.folder.name, c.learner, c.shots)):
+        found = [case.saved.read() for case in group]
+        if all(found):
+            results[key] = tuple(np.mean(found, axis=0))
+    for learner in (*LEARNERS, *PEERS):
+        for shots in SHOTS:
+            found = [results.get((name, learner, shots)) for name in REAL_SETS]
+            if all(found):
+                results["mean", learner, shots] = tuple(np.mean(found, axis=0))
+    return results
 
 
-def contenders(cifar: DataSet, shots: int) -> Iterator[tuple[str, str, Callable[..., Run]]]:
-    for method, budgets in BUDGETS.items():
-        for budget in budgets if shots == ALL else budgets[-1:]:
-            yield method, budget, partial(ours, method=method, budget=budget)
-        if shots == ALL:
-            run = partial(ours, method=method, budget=budgets[-1], steps=0)
-            yield f"{method}, before Adam", budgets[-1], run
-    tuning = cifar.for_tuning().task(0, shots)
-    for name, peer in PEERS.items():
-        settings = best_settings(peer, [tuning.first(40) if peer.separable else tuning])
-        yield name, "", partial(theirs, peer=peer, settings=settings)
+def report(results: Results) -> None:
+    def table(title: str, columns: dict[str, tuple[str, int | None, int]]) -> None:
+        """A column is a set, the images a class, and which part of the result it shows."""
+        rows = []
+        for learner in (*LEARNERS, *PEERS):
+            found = [(results.get((name, learner, n)), part) for name, n, part in columns.values()]
+            cells = ["" if r is None else f"{r[1]:,.0f}" if part else r[0] for r, part in found]
+            if any(cells):
+                rows.append([learner, *cells])
+        print_table([title, *columns], rows)
+
+    for shots in reversed(SHOTS):
+        table(f"{shots or 'All'} images", {name: (name, shots, 0) for name in (*REAL_SETS, "mean")})
+    for name in CIFAR_SETS:
+        columns = {f"{shots or 'All'} images": (name, shots, 0) for shots in SHOTS}
+        table(name, columns | {"Bytes": (name, None, 1)})
 
 
-def main(data: Path, plot: Path, only: list[str]) -> None:
-    results = []
-    for features in only:
-        cifar, file = FEATURES[features](data), cache_folder() / f"accuracy-{features}.json"
-        kept = (
-            {tuple(row[:4]): row for row in json.loads(file.read_text())} if file.exists() else {}
-        )
-        for shots in (ALL, *SHOTS):
-            for learner, budget, run in contenders(cifar, shots):
-                if (case := (features, learner, budget, shots)) not in kept:
-                    kept[case] = [*case, *measure(cifar, shots, run)]
-                    file.write_text(json.dumps(list(kept.values())))
-                results.append(Result(*kept[case]))
-        print(f"{features}:\n")
-        report([result for result in results if result.features == features])
+def main(
+    data: Path, only: list[str], measure: str, again: bool, preset: str, draws: int, plot: Path
+) -> None:
+    all_cases = [case for name in SETS for case in cases(data / name, preset, draws)]
+    learners = {"all": {*LEARNERS, *PEERS}, "ours": LEARNERS, "peers": PEERS, "none": ()}[measure]
+    chosen = [c for c in all_cases if c.folder.name in only and c.learner in learners]
+    for case in chosen:
+        if again and case.learner in LEARNERS:
+            case.saved.forget()
+    for case in chosen:
+        if not case.saved.read():
+            accuracy, _ = case.saved.get(case.measure)
+            print(
+                f"{time.process_time():.0f} s: {case.saved.file.stem}: {accuracy:.1f}",
+                file=sys.stderr,
+            )
+    report(results := collected(all_cases))
     draw(results, plot)
-
-
-def report(results: list[Result]) -> None:
-    print_table(
-        ["Learner", "Budget", "Bytes", "Final", "±", "Average", "Forgetting"],
-        [
-            (r.learner, r.budget, f"{r.bytes:,}", r.final, r.spread, r.average, r.forgetting)
-            for r in results
-            if r.shots == ALL
-        ],
-    )
-    names = dict.fromkeys(r.learner for r in results if r.shots != ALL)
-    print_table(
-        ["Images a class", *map(str, SHOTS)],
-        [(n, *(r.final for r in results if r.learner == n and r.shots != ALL)) for n in names],
-    )
 
 
 if __name__ == "__main__":
     parser = argument_parser(__doc__)
+    parser.add_argument("--only", nargs="+", choices=SETS, default=SETS, help="the sets to measure")
+    parser.add_argument("--measure", choices=("all", "ours", "peers", "none"), default="all")
+    parser.add_argument("--again", action="store_true", help="drop edge-cl's results on those sets")
+    parser.add_argument("--preset", choices=PRESETS, default=DEFAULT_PRESET)
+    parser.add_argument("--draws", type=int, default=3, help="of images and class orders")
     parser.add_argument("--plot", type=Path, default=Path("docs/accuracy.svg"))
-    parser.add_argument("--only", nargs="+", choices=FEATURES, default=FEATURES)
     main(**vars(parser.parse_args()))

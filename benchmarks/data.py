@@ -1,7 +1,9 @@
 """Data sets as features, and learners taught from them."""
 
 import argparse
-from collections.abc import Callable, Iterable, Sequence
+import hashlib
+import json
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
@@ -14,8 +16,11 @@ from edge_cl import Extractor, Learner, Prediction
 from edge_cl.arrays import Array
 from edge_cl.export import default_extractor
 from edge_cl.export.presets import cache_folder
+from edge_cl.extractors.extractor import DEFAULT_FRAMING, Embedded
 from edge_cl.flows.features import prepare
+from edge_cl.inputs.images import Framing, to_pixels
 
+REAL_SETS = ("meter", "grocery", "eth80", "tiles", "flowers")
 Shots = int | Callable[[int], int] | None  # images a class: a number, one for each class, or all
 
 
@@ -59,10 +64,22 @@ class DataSet:
         """With a part of the training images standing in for the test images."""
         share = 3 if len(self.train) < 1000 else 10
         held = np.random.default_rng(0).permutation(len(self.train)) % share == 0
+        return self._holding_out(held)
+
+    def folds(self, count: int) -> list["DataSet"]:
+        """Each holds out one run of every class, since neighbouring files are often near twins."""
+        runs = np.zeros(len(self.train), int)
+        for label in np.unique(self.train_labels):
+            rows = np.flatnonzero(self.train_labels == label)
+            runs[rows] = np.arange(len(rows)) * count // len(rows)
+        return [self._holding_out(runs == run) for run in range(count)]
+
+    def _holding_out(self, held: Array) -> "DataSet":
         x, y = self.train, self.train_labels
         return DataSet(x[~held], y[~held], x[held], y[held])
 
 
+@cache
 def image_paths(folder: Path) -> DataSet:
     parts = []
     for split in ("train", "test"):
@@ -95,6 +112,40 @@ def raw_pixels(folder: Path) -> DataSet:
     return DataSet(read(images.train), images.train_labels, read(images.test), images.test_labels)
 
 
+class Remembering(Extractor):
+    """An extractor that runs its network once for each file, and for each altered copy."""
+
+    def __init__(self, extractor: Extractor, known: MutableMapping[str, Array]) -> None:
+        vars(self).update(vars(extractor.with_threads(1)), known=known)
+
+    def embed_one(self, image: object, framing: Framing = DEFAULT_FRAMING) -> Embedded:
+        pixels = to_pixels(image, self._network.resizer, framing)
+        key = str(image) if isinstance(image, Path) else hashlib.sha1(pixels.tobytes()).hexdigest()
+        if key not in self.known:
+            self.known[key] = super().embed_one(pixels).features
+        return Embedded(pixels, self.known[key])
+
+
+class Saved:
+    """One result in the cache folder, so that a long benchmark can stop and go on."""
+
+    def __init__(self, benchmark: str, *case: object) -> None:
+        self.file = cache_folder() / benchmark / f"{'; '.join(map(str, case))}.json"
+
+    def read(self) -> object:
+        return json.loads(self.file.read_text()) if self.file.exists() else None
+
+    def get(self, measure: Callable[[], object]) -> object:
+        if not self.file.exists():
+            result = json.dumps(measure())
+            self.file.parent.mkdir(parents=True, exist_ok=True)
+            self.file.write_text(result)
+        return self.read()
+
+    def forget(self) -> None:
+        self.file.unlink(missing_ok=True)
+
+
 def new_learner(task: Task, **settings: object) -> Learner:
     return Learner.create(None, Extractor.vectors(task.x.shape[1]), **settings)
 
@@ -110,9 +161,10 @@ def are_right(answers: list[Prediction], y: Array) -> Array:
 
 
 def nearest(learner: Learner, x: Array) -> Array:
+    """`x` holds features, even for a learner that takes images."""
     predictor = learner.predictor()
     if predictor.model.method == "residual":
-        return np.array([int(answer.nearest) for answer in learner.predict_many(x)])
+        return np.array([int(predictor(row).nearest) for row in x])
     # The coupling methods run every flow, so a batch gives the same answers in far less time.
     batches = np.array_split(prepare(x, predictor.model.root), len(x) // 32)
     among = np.arange(len(learner.labels))

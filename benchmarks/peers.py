@@ -3,15 +3,16 @@
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
 from itertools import product
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
-from sklearn.covariance import ShrunkCovariance
+from scipy.linalg import cholesky, solve, solve_triangular
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import euclidean_distances
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
+from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import normalize
 
 from edge_cl.arrays import Array
@@ -22,6 +23,7 @@ Lessons = list[Array]  # one [n, d] a class
 FLOAT_BYTES = 4
 
 warnings.filterwarnings("ignore", "self.within_class_std_dev_")  # which nearest mean never uses
+warnings.filterwarnings("ignore", category=ConvergenceWarning)  # The heads stop by a count.
 
 
 def _stacked(lessons: Lessons) -> tuple[Array, Array]:
@@ -44,38 +46,65 @@ def knn(lessons: Lessons, x: Array, k: int) -> Array:
     return peer.fit(stored, labels).predict_proba(x)
 
 
+def _inverse_rows(rows: Array, ridge: float) -> Array:
+    """W such that (rowsᵀ·rows + ridge·I)⁻¹ = (I − Wᵀ·W) / ridge: Woodbury's identity."""
+    wide = rows.astype(np.float64)
+    root = cholesky(wide @ wide.T + ridge * np.eye(len(rows)), lower=True)
+    return solve_triangular(root, wide, lower=True)
+
+
 def streaming_lda(lessons: Lessons, x: Array, shrinkage: float) -> Array:
     """Hayes and Kanan (2020), with the exact covariance that their running one approaches."""
     means = np.stack([lesson.mean(axis=0) for lesson in lessons])
     errors = np.vstack([lesson - mean for lesson, mean in zip(lessons, means, strict=True)])
-    estimate = ShrunkCovariance(shrinkage=shrinkage, assume_centered=True, store_precision=False)
-    covariance = estimate.fit(errors).covariance_ + 1e-9 * np.eye(x.shape[1])
-    weights = np.linalg.solve(covariance, means.T)
+    images, dim = errors.shape
+    # Towards the mean variance. The scatter stands in for the covariance: no rank changes.
+    ridge = shrinkage / (1 - shrinkage) * float(np.vecdot(errors, errors).sum()) / dim + 1e-9
+    if images < dim:
+        rows = _inverse_rows(errors, ridge)
+        weights = means.T - rows.T @ (rows @ means.T)
+    else:
+        weights = solve(errors.T @ errors + ridge * np.eye(dim), means.T, assume_a="pos")
     return x @ weights - (means.T * weights).sum(axis=0) / 2
 
 
 def fecam(lessons: Lessons, x: Array, diagonal: float, off_diagonal: float) -> Array:
     """Goswami, Liu, Twardowski and van de Weijer (2023): a correlation matrix for each class."""
-    identity, scores, x = np.eye(x.shape[1], dtype=np.float32), [], normalize(x)
+    scores, x, dim = [], normalize(x), x.shape[1]
+    squares = x * x
     for lesson in lessons:
-        errors = lesson - lesson.mean(axis=0)
-        covariance = errors.T @ errors / max(len(lesson) - 1, 1) + 1e-9 * identity
-        on = covariance.diagonal().mean()
-        off = (covariance.sum() - covariance.trace()) / (identity.size - len(identity))
-        covariance += diagonal * on * identity + off_diagonal * max(off, 0) * (1 - identity)
-        deviations = np.sqrt(covariance.diagonal())
-        root = cholesky(covariance / np.outer(deviations, deviations), lower=True)
-        errors = x - normalize(lesson.mean(axis=0, keepdims=True))
-        z = solve_triangular(root, errors.T, lower=True, overwrite_b=True, check_finite=False)
-        scores.append(-np.vecdot(z.T, z.T))
+        mean = normalize(lesson.mean(axis=0, keepdims=True))[0]
+        rows = (lesson - lesson.mean(axis=0)) / max(len(lesson) - 1, 1) ** 0.5
+        trace = float(np.square(rows).sum())
+        off = off_diagonal * max(np.square(rows.sum(axis=1)).sum() - trace, 0) / (dim * (dim - 1))
+        # The shrunk covariance is rowsᵀ·rows + ridge·I, with one more row for its off-diagonal.
+        rows = np.vstack([rows, np.full(dim, off**0.5, np.float32)])
+        ridge = float(diagonal * trace / dim - off) + 1e-9
+        variances = np.square(rows).sum(axis=0) + ridge
+        explaining = (_inverse_rows(rows, ridge) * np.sqrt(variances)).astype(np.float32)
+        whole = squares @ variances - 2 * x @ (variances * mean) + variances @ mean**2
+        explained = x @ explaining.T - explaining @ mean
+        scores.append((np.vecdot(explained, explained) - whole) / ridge)
     return np.column_stack(scores)
 
 
-def joint_linear(lessons: Lessons, x: Array, c: float) -> Array:
+def _head(peer: ClassifierMixin, lessons: Lessons, x: Array) -> Array:
     stored, labels = _stacked(lessons)
     mean, deviation = stored.mean(axis=0), stored.std(axis=0).mean()
-    peer = LogisticRegression(C=c / len(stored), max_iter=100, class_weight="balanced")
     return peer.fit((stored - mean) / deviation, labels).predict_proba((x - mean) / deviation)
+
+
+def joint_linear(lessons: Lessons, x: Array, c: float) -> Array:
+    images = sum(map(len, lessons))
+    return _head(LogisticRegression(C=c / images, class_weight="balanced"), lessons, x)
+
+
+def dense_head(lessons: Lessons, x: Array, learning_rate: float) -> Array:
+    """As in Google's Teachable Machine: 100 hidden units, and 50 epochs of Adam, 16 at a time."""
+    peer = MLPClassifier(
+        (100,), batch_size=16, learning_rate_init=learning_rate, max_iter=50, random_state=0
+    )
+    return _head(peer, lessons, x)
 
 
 TRANSFORMS: dict[str, Callable[[Array], Array]] = {
@@ -92,7 +121,8 @@ class Peer:
     numbers: Callable[[int, int, int], int]  # that it must keep, for classes, width and images
     transforms: tuple[str, ...] = ("raw", "root")
     incremental: bool = True
-    separable: bool = False  # a class's score does not depend on the other classes
+    preset: str | None = None  # whose features it takes, if not those that edge-cl gets
+    tuning_classes: int | None = None  # if fewer than all are enough to choose its settings
 
     def settings(self) -> Iterator[dict]:
         for transform, *values in product(self.transforms, *self.grid.values()):
@@ -109,35 +139,42 @@ class Peer:
         images = sum(map(len, lessons))
         return FLOAT_BYTES * self.numbers(len(lessons), lessons[0].shape[1], images)
 
-
-def best_settings(peer: Peer, tasks: list[Task]) -> Callable[[], dict]:
-    """The search runs when its result is first asked for."""
-    return cache(
-        lambda: max(peer.settings(), key=lambda s: sum(peer.accuracy(t, s) for t in tasks))
-    )
+    def best_settings(self, tasks: list[Task]) -> dict:
+        tasks = [task.first(self.tuning_classes or len(task.lessons)) for task in tasks]
+        return max(self.settings(), key=lambda s: sum(self.accuracy(task, s) for task in tasks))
 
 
 def _triangle(dim: int) -> int:
     return dim * (dim + 1) // 2
 
 
+def _means(classes: int, dim: int, images: int) -> int:
+    return classes * (dim + 1)
+
+
+def _images(classes: int, dim: int, images: int) -> int:
+    return images * (dim + 1)
+
+
 PEERS = {
-    "weight imprinting": Peer(imprinting, {}, lambda t, d, n: t * (d + 1)),
-    "nearest mean": Peer(nearest_mean, {}, lambda t, d, n: t * (d + 1), tuple(TRANSFORMS)),
-    "kNN": Peer(knn, {"k": [1, 5, 15, 40]}, lambda t, d, n: n * (d + 1), ("unit", "root")),
     "streaming LDA": Peer(
         streaming_lda,
         {"shrinkage": [0.001, 0.01, 0.1, 0.3, 0.6, 0.9, 0.99]},
         lambda t, d, n: t * (d + 1) + _triangle(d),
     ),
+    "weight imprinting": Peer(imprinting, {}, _means),
+    "nearest mean": Peer(nearest_mean, {}, _means, tuple(TRANSFORMS)),
     "FeCAM": Peer(
         fecam,
         {"diagonal": [1, 3, 10, 100], "off_diagonal": [0, 1]},
         lambda t, d, n: t * (d + 1 + _triangle(d)),
-        ("root",),
-        separable=True,
+        tuning_classes=20,
     ),
+    "kNN": Peer(knn, {"k": [1, 5, 15, 40]}, _images, ("unit", "root"), tuning_classes=40),
     "joint linear head": Peer(
-        joint_linear, {"c": [10, 100, 1000]}, lambda t, d, n: n * (d + 1), ("root",), False
+        joint_linear, {"c": [10, 100, 1000]}, _images, incremental=False, tuning_classes=40
+    ),
+    "Teachable Machine": Peer(
+        dense_head, {"learning_rate": [3e-4, 1e-3]}, _images, incremental=False, preset="accurate"
     ),
 }
