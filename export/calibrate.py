@@ -1,4 +1,4 @@
-"""The fast preset, quantized on a user's own images, and what that loses."""
+"""An 8-bit preset, quantized on a user's own images, and what that loses."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,6 @@ from .floating import float_model
 from .integer import integer_model
 from .presets import PRESETS, preset_backbone, serialized
 
-PRESET = "fast"
 FEWEST_IMAGES, MOST_IMAGES = 10, 1000
 
 
@@ -31,23 +30,23 @@ class Fidelity:
     accuracy: float | None  # if the images lie in class folders
 
 
-def calibrate(files: Sequence[Path]) -> tuple[bytes, dict[str, Fidelity]]:
+def calibrate(files: Sequence[Path], preset: str) -> tuple[bytes, dict[str, Fidelity]]:
     """An ONNX file calibrated on half of the images, and how three forms do on the other half."""
     if len(files) < FEWEST_IMAGES:
         raise BadImage(f"calibration needs at least {FEWEST_IMAGES} images, not {len(files)}")
     files = files[:: -(-len(files) // MOST_IMAGES)]
-    backbone, seen, unseen = preset_backbone(PRESET), files[::2], files[1::2]
-    resizer = Resizer(backbone.side, backbone.side, PRESETS[PRESET].resample)
+    backbone, seen, unseen = preset_backbone(preset), files[::2], files[1::2]
+    resizer = Resizer(backbone.side, backbone.side, PRESETS[preset].resample)
     activity = measured_activity(backbone, (to_pixels(file, resizer, Framing()) for file in seen))
     forms = {
-        "float": serialized(float_model(backbone), PRESET),
-        "preset": serialized(integer_model(backbone, expected_activity(backbone)), PRESET),
-        "calibrated": serialized(integer_model(backbone, activity), PRESET),
+        "float": serialized(float_model(backbone), preset),
+        "preset": serialized(integer_model(backbone, expected_activity(backbone)), preset),
+        "calibrated": serialized(integer_model(backbone, activity), preset),
     }
     features, report = {}, {}
     for name, data in forms.items():
         with loaded(onnx.load_from_string(data)) as extractor:
-            features[name] = prepare(extractor.embed(unseen), root=True)
+            features[name] = prepare(extractor.embed(unseen), root=not backbone.view_layers)
             variance = max(float(features["float"].var(axis=0).sum()), 1e-12)
             error = float(np.square(features[name] - features["float"]).sum(axis=1).mean())
             report[name] = Fidelity(error / variance, _accuracy(extractor, seen, unseen))

@@ -4,7 +4,7 @@ import os
 import statistics
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from ..arrays import Array
 from ..errors import BadArgument, BadExtractor, BadImage, requires_extra
 from ..extractors import Extractor
 from ..extractors.seal import sealed
+from ..flows.features import wants_root
 from ..inputs.images import ColorOrder, Framing, Images, each_image, to_pixels
 from ..inputs.resizing import Size
 from ..storage.durable import write_new
@@ -25,9 +26,11 @@ from .preprocessing import Preprocessing
 from .presets import PRESETS, default_extractor
 from .sources.features import candidates, find_features
 from .sources.from_onnx import from_onnx
+from .sources.maps import find_maps
 from .sources.source import Settings, Source
-from .sources.surgery import as_extractor, upgraded
-from .sources.survey import survey
+from .sources.surgery import add_views_of, as_extractor, upgraded
+from .sources.survey import Survey, survey
+from .views import views_of
 
 CHECKED_IMAGES, MOST_IMAGES = 8, 5000
 
@@ -46,6 +49,7 @@ class Export:
     layer: str | None = None
     preprocessing: Preprocessing | None = None
     variance_kept: float | None = None  # by narrowing
+    views: dict[str, int] = field(default_factory=dict)  # the width of each
 
     @property
     def is_preset(self) -> bool:
@@ -62,6 +66,7 @@ def export_extractor(
     resample: str | None = None,
     color_order: ColorOrder | None = None,
     layer: str | None = None,
+    views: bool = False,
     images: Images | None = None,
     width: int | None = None,
     narrow_by: Method = "project",
@@ -69,8 +74,9 @@ def export_extractor(
     """Write an extractor made from a preset, a timm name, a `torch.nn.Module` or an ONNX file.
 
     `size`, `mean` and `std` must be given unless the source knows them: see `Preprocessing`.
-    `layer` names the tensor to take. The export is checked on `images`, or on rendered ones, and
-    `width` narrows it to that many features, fitted to `images`.
+    `layer` names the tensor to take, and `views` adds layout, texture and colour to it. The export
+    is checked on `images`, or on rendered ones, and `width` narrows it to that many features,
+    fitted to `images`.
     """
     given = {
         "size": size,
@@ -83,13 +89,21 @@ def export_extractor(
     if width is not None and images is None:
         raise BadArgument("narrowing is fitted to images like yours: name some (--images)")
     if (preset := _preset(source)) and not stated and layer is None and width is None:
-        return written(preset.read_bytes(), Path(output))
+        data = preset.read_bytes()
+        if not views or views_of(onnx.load_from_string(data)):
+            return written(data, Path(output))
+    if views:  # Layout and texture see the patterns that the other ways of resizing invent.
+        stated.setdefault("resample", "area")
 
     source = open_source(source, stated)
     resizer = source.preprocessing.resizer
     chosen = sample_images() if images is None else _spread(images)
     pixels = [to_pixels(image, resizer, Framing()) for image in chosen[:CHECKED_IMAGES]]
-    model, layer, error = _converted(source, layer or source.layer, pixels)
+    found = survey(upgraded(source.model), resizer.size)
+    layer = find_features(found, layer or source.layer)
+    model, error, root = _converted(source, found, layer, pixels)
+    if views and not views_of(model):
+        add_views_of(model, found, find_maps(found, layer), root)
     kept = None
     if width is not None:
         with loaded(model) as extractor:
@@ -130,7 +144,8 @@ def written(data: bytes, path: Path) -> Export:
         latency_ms = _latency_ms(extractor, np.zeros((*size[::-1], 3), np.uint8))
     operations = survey(model, size).operations()
     write_new(path, data)
-    return Export(path, len(data), extractor.dim, extractor.identity, operations, latency_ms)
+    facts = len(data), extractor.dim, extractor.identity, operations, latency_ms
+    return Export(path, *facts, views=views_of(model))
 
 
 def _preset(source: Any) -> Path | None:
@@ -140,19 +155,18 @@ def _preset(source: Any) -> Path | None:
 
 
 def _converted(
-    source: Source, layer: str | None, pixels: Sequence[Array]
-) -> tuple[onnx.ModelProto, str, float]:
-    found = survey(upgraded(source.model), source.preprocessing.resizer.size)
-    layer = find_features(found, layer)
+    source: Source, found: Survey, layer: str, pixels: Sequence[Array]
+) -> tuple[onnx.ModelProto, float, bool]:
+    """The extractor, how far it is from its source, and whether its features are rectified."""
     expected, conversion_error = source_features(source, found, layer, pixels)
     if len(pixels) > 1 and (expected == expected[0]).all() and np.ptp(pixels, axis=0).any():
         raise BadExtractor(f"{layer!r} is the same for every image; check mean, std and the layer")
 
-    def attempt(repeated: bool) -> tuple[onnx.ModelProto, str, float]:
+    def attempt(repeated: bool) -> tuple[onnx.ModelProto, float, bool]:
         model = as_extractor(found, layer, source.preprocessing, repeated=repeated)
         with loaded(model) as extractor:
             error = largest_error(extractor.embed(pixels), expected)
-        return model, layer, within_tolerance(max(error, conversion_error))
+        return model, within_tolerance(max(error, conversion_error)), wants_root(expected)
 
     try:
         return attempt(repeated=False)

@@ -26,6 +26,7 @@ TEXTURE_CHANNELS = 256
 COLOUR_LEVELS = 6  # of each of red, green and blue
 COLOUR_SAMPLES = 20  # pixels each way; twice as many were no better
 ADDED_WIDTH = GRID**2 * (EARLY_CHANNELS + MIDDLE_CHANNELS) + TEXTURE_CHANNELS + COLOUR_LEVELS**3
+PREFIX = "views/"
 
 
 class FeatureMap(NamedTuple):
@@ -45,11 +46,11 @@ def add_views(
     The maps are those at about an 8th, a 16th and a 32nd of the image's size. `root` says that
     the features are rectified, and are to get a square root.
     """
-    g, pixels, output = Algebra("views/"), model.graph.input[0], model.graph.output[0]
+    g, pixels, output = Algebra(PREFIX), model.graph.input[0], model.graph.output[0]
     _, height, width, _ = (axis.dim_value for axis in pixels.type.tensor_type.shape.dim)
     dim = output.type.tensor_type.shape.dim[1]
     (last,) = (node for node in model.graph.node if FEATURES in node.output)
-    last.output[0] = meaning = "views/meaning"
+    last.output[0] = meaning = PREFIX + "meaning"
 
     shapes = _unit(g, _layout(g, middle, MIDDLE_CHANNELS), 1 - EARLY_SHARE)
     outline = _unit(g, _layout(g, early, EARLY_CHANNELS), EARLY_SHARE)
@@ -62,9 +63,25 @@ def add_views(
     }
     g.rename(g.op("Concat", *(x for x, _ in views.values()), axis=1), FEATURES)
     g.append_to(model.graph)
-    widths = {name: size for name, (_, size) in views.items()}
-    dim.dim_value = sum(widths.values())
-    model.metadata_props.add(key=VIEWS_KEY, value=json.dumps(widths))
+    set_views(model, {name: size for name, (_, size) in views.items()})
+
+
+def views_of(model: onnx.ModelProto) -> dict[str, int]:
+    """The width of each view, in order. Empty for an extractor without views."""
+    settings = {entry.key: entry.value for entry in model.metadata_props}
+    return dict(json.loads(settings.get(VIEWS_KEY, "{}")))
+
+
+def set_views(model: onnx.ModelProto, widths: dict[str, int]) -> None:
+    if widths:
+        settings = {entry.key: entry.value for entry in model.metadata_props}
+        onnx.helper.set_model_props(model, settings | {VIEWS_KEY: json.dumps(widths)})
+        model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = sum(widths.values())
+
+
+def is_step(tensor: str) -> bool:
+    """Whether it lies inside the making of the views, and so is no layer of the network."""
+    return PREFIX in tensor and not tensor.endswith("meaning")
 
 
 def _layout(g: Algebra, source: FeatureMap, channels: int) -> str:

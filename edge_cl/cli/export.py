@@ -24,12 +24,15 @@ def register(commands: Commands) -> None:
         metavar="SOURCE",
         nargs="?",
         default="default",
-        help='the preset "fast" (the default) or "accurate", a timm name, or an ONNX file',
+        help="a preset (camera, fast or accurate), a timm name, or an ONNX file; default: camera",
     )
     goal = parser.add_mutually_exclusive_group(required=True)
     goal.add_argument("-o", "--output", metavar="FILE", type=Path, help="the ONNX file to write")
     goal.add_argument("--list-layers", action="store_true", help="print candidates for --layer")
     parser.add_argument("--layer", metavar="NAME", help="the tensor to take as features")
+    parser.add_argument(
+        "--views", action="store_true", help="add layout, texture and colour, as camera has them"
+    )
     parser.add_argument(
         "--images", metavar="FOLDER", type=Path, help="check on these; --width is fitted to them"
     )
@@ -38,7 +41,7 @@ def register(commands: Commands) -> None:
         "--narrow-by", choices=("project", "select"), default="project", help="default: project"
     )
     parser.add_argument(
-        "--calibrate", metavar="FOLDER", type=Path, help='quantize "fast" on these images'
+        "--calibrate", metavar="FOLDER", type=Path, help="quantize camera or fast on these images"
     )
     group = parser.add_argument_group(
         "preprocessing", "The network gets (pixels / 255 - mean) / std. timm's know their own."
@@ -63,20 +66,25 @@ def export(args: argparse.Namespace) -> int:
     with requires_extra("export"):
         from ..export.calibrate import calibrate
         from ..export.exporting import export_extractor, list_layers, written
+        from ..export.presets import DEFAULT_PRESET, PRESETS
 
     stated = {name: vars(args)[name] for name in PREPROCESSING if vars(args)[name] is not None}
     stated |= {name: list(chain(*stated[name])) for name in ("mean", "std") if name in stated}
+    options = {name: vars(args)[name] for name in ("layer", "views", "width")}
+    preset = DEFAULT_PRESET if args.source == "default" else args.source
     if args.list_layers:
         for line in list_layers(args.source, stated):
             show(args, {"layer": line}, line)
     elif args.calibrate is None:
         images = args.images and images_at(args.images)
-        options = {"layer": args.layer, "width": args.width, "narrow_by": args.narrow_by}
+        options |= {"narrow_by": args.narrow_by}
         report(args, export_extractor(args.source, args.output, images=images, **options, **stated))
-    elif args.source not in ("default", "fast") or stated or args.layer or args.width:
-        raise BadArgument('--calibrate is for the "fast" preset as it is, with no other option')
+    elif preset not in PRESETS or not PRESETS[preset].integer:
+        raise BadArgument(f"--calibrate is for the 8-bit presets, camera and fast, not {preset!r}")
+    elif stated or any(options.values()):
+        raise BadArgument("--calibrate takes no other option: calibrate, then export that file")
     else:
-        data, fidelity = calibrate(images_at(args.calibrate))
+        data, fidelity = calibrate(images_at(args.calibrate), preset)
         lines = []
         for name, found in fidelity.items():
             accuracy = "" if found.accuracy is None else f", accuracy {found.accuracy:.1%}"
@@ -95,6 +103,8 @@ def report(args: argparse.Namespace, done: "Export", *more_lines: str, **more: A
     ]
     if done.preprocessing:
         lines.append(f"input       {done.preprocessing}")
+    if done.views:
+        lines.append(f"views       {', '.join(f'{name} {n}' for name, n in done.views.items())}")
     if done.layer:
         lines.append(f"layer       {done.layer!r}")
     if done.error is not None:

@@ -1,12 +1,13 @@
 """Finding the tensor that holds a network's features."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import onnx
 
 from ...errors import BadArgument, BadExtractor
 from ...extractors.extractor import MAX_DIM
+from ..views import is_step
 from .survey import WEIGHTED, Shape, Survey
 
 IMAGENET_CLASSES = (1000, 1001)
@@ -52,7 +53,7 @@ def candidates(survey: Survey) -> list[str]:
     last: dict[Shape, tuple[str, str]] = {}
     for node in image_nodes(survey.model, survey.input.name):
         shape = survey.shapes.get(node.output[0], ())
-        if 2 <= len(shape) <= 4 and shape[0] == survey.batch:
+        if 2 <= len(shape) <= 4 and shape[0] == survey.batch and not is_step(node.output[0]):
             last.pop(shape, None)
             last[shape] = node.output[0], node.op_type
     return [f"{name!r}  {kind} {list(shape[1:])}" for shape, (name, kind) in last.items()]
@@ -90,6 +91,15 @@ def image_nodes(model: onnx.ModelProto, image: str) -> list[onnx.NodeProto]:
             reached.update(filter(None, node.output))
             nodes.append(node)
     return nodes
+
+
+def needed_for(nodes: Sequence[onnx.NodeProto], tensors: Iterable[str]) -> list[onnx.NodeProto]:
+    needed, found = set(tensors), []
+    for node in reversed(nodes):
+        if needed.intersection(node.output):
+            needed.update(filter(None, inputs_of(node)))
+            found.append(node)
+    return found[::-1]
 
 
 def inputs_of(node: onnx.NodeProto) -> Iterator[str]:

@@ -11,7 +11,9 @@ from ...extractors.network import RESAMPLE_KEY
 from ..graph import CHANNELS_FIRST, FEATURES, IR_VERSION, OLDEST_OPSET, Algebra
 from ..layers import PIXELS
 from ..preprocessing import LUMA, Preprocessing
-from .features import image_nodes, inputs_of, integer_coding, pooled_axes
+from ..views import FeatureMap, add_views, set_views, views_of
+from .features import image_nodes, inputs_of, integer_coding, needed_for, pooled_axes
+from .maps import Map
 from .survey import Survey
 
 INSIDE = "network/"
@@ -25,8 +27,7 @@ def as_extractor(
     model.CopyFrom(survey.model)
     if survey.batch > 1 and not repeated:
         _shrink_batch(model, survey)
-    coding = integer_coding(model, layer)
-    _keep_only(model.graph, [layer, *coding])
+    _keep_only(model.graph, [layer, *integer_coding(model, layer)])
     inside = compose.add_prefix_graph(model.graph, INSIDE, rename_inputs=True, inplace=True)
 
     front = Algebra("input/")
@@ -35,15 +36,11 @@ def as_extractor(
         x = front.node("Tile", x, front.whole(survey.batch, 1, 1, 1))
     front.rename(x, INSIDE + survey.input.name)
 
-    back, x = Algebra("output/"), INSIDE + layer
-    if coding:
-        x = back.node("DequantizeLinear", x, *(INSIDE + name for name in coding))
-    x, shape = back.node("Cast", x, to=TensorProto.FLOAT), survey.shapes[layer]
+    back, shape = Algebra("output/"), survey.shapes[layer]
+    x = _floats(back, survey, layer)
     if axes := pooled_axes(survey, layer):
         places = math.prod(shape[axis] for axis in axes)
         x = back.op("Div", back.node("ReduceSum", x, back.whole(*axes), keepdims=0), places)
-    if survey.batch > 1:
-        x = back.node("Slice", x, back.whole(0), back.whole(1))
     back.rename(back.node("Flatten", x), FEATURES)
 
     dim = math.prod(size for axis, size in enumerate(shape) if axis and axis not in axes)
@@ -66,7 +63,24 @@ def as_extractor(
         doc_string=model.doc_string,
     )
     result.metadata_props.add(key=RESAMPLE_KEY, value=preprocessing.resample)
+    if layer == survey.model.graph.output[0].name:
+        set_views(result, views_of(survey.model))
     return result
+
+
+def add_views_of(model: onnx.ModelProto, survey: Survey, maps: list[Map], root: bool) -> None:
+    """Edit what `as_extractor` made of the same survey."""
+    g, sources = Algebra("maps/"), []
+    for name, height, width, channels, channels_last in maps:
+        x = _floats(g, survey, name)
+        if len(survey.shapes[name]) == 3:
+            patches = g.node("Slice", x, g.whole(-height * width), g.whole(2**31), g.whole(1))
+            x = g.node("Reshape", patches, g.whole(0, height, width, channels))
+        x = g.node("Transpose", x, perm=CHANNELS_FIRST) if channels_last else x
+        sources.append(FeatureMap(x, height, width, np.ones(channels)))
+    g.append_to(model.graph)
+    early, middle, late = sources
+    add_views(model, early, middle, late, root)
 
 
 def upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -79,6 +93,15 @@ def upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
         raise BadExtractor(
             f"export the network at opset {OLDEST_OPSET} or later: {error}"
         ) from error
+
+
+def _floats(g: Algebra, survey: Survey, name: str) -> str:
+    """A tensor of the source, for one image."""
+    x = INSIDE + name
+    if coding := integer_coding(survey.model, name):
+        x = g.node("DequantizeLinear", x, *(INSIDE + part for part in coding))
+    x = g.node("Cast", x, to=TensorProto.FLOAT)
+    return g.node("Slice", x, g.whole(0), g.whole(1)) if survey.batch > 1 else x
 
 
 def _prepared(g: Algebra, survey: Survey, preprocessing: Preprocessing) -> str:
@@ -114,15 +137,12 @@ def _shrink_batch(model: onnx.ModelProto, survey: Survey) -> None:
 
 def _keep_only(graph: onnx.GraphProto, outputs: list[str]) -> None:
     """What they are made from. Comments go too: PyTorch's hold the paths of the user's code."""
-    needed, nodes = set(outputs), []
-    for node in reversed(graph.node):
-        if needed.intersection(node.output):
-            needed.update(filter(None, inputs_of(node)))
-            nodes.append(node)
+    nodes = needed_for(graph.node, outputs)
+    needed = {*outputs, *(name for node in nodes for name in inputs_of(node))}
     weights = [tensor for tensor in graph.initializer if tensor.name in needed]
     for part in (*nodes, *weights):
         part.ClearField("doc_string")
         part.ClearField("metadata_props")
     del graph.node[:], graph.initializer[:], graph.output[:], graph.value_info[:]
-    graph.node.extend(reversed(nodes))
+    graph.node.extend(nodes)
     graph.initializer.extend(weights)

@@ -99,10 +99,11 @@ def exported(network: Network, output: Path, images: Tensor) -> Export:
         with loaded(model) as extractor:  # The pooled features come first.
             return largest_error(extractor.embed(pixels.numpy())[:, : expected.shape[1]], expected)
 
-    within_tolerance(error_of(float_model(backbone)))
-    model = integer_model(backbone, expected_activity(backbone))
-    export = written(serialized(model, name), output)
-    return replace(export, error=error_of(model), preprocessing=preprocessing)
+    plain, activity = replace(backbone, view_layers=()), expected_activity(backbone)
+    within_tolerance(error_of(float_model(plain)))  # The module gives no views to compare with.
+    error = error_of(integer_model(plain, activity))
+    export = written(serialized(integer_model(backbone, activity), name), output)
+    return replace(export, error=error, preprocessing=preprocessing)
 
 
 def _published(name: str, size: int | Size | None, pretrained: bool) -> Network:

@@ -160,7 +160,9 @@ def test_quantized_classifiers(form, network, output, tmp_path):
     if form == "dynamic":
         quantization.quantize_dynamic(network(body), file, op_types_to_quantize=["MatMul"])
     else:
-        quantization.quantize_static(network(body), file, Reader(), quantization.QuantFormat[form])
+        # With 8-bit weights the source itself overflows on x86 without VNNI.
+        kind = quantization.QuantFormat[form]
+        quantization.quantize_static(network(body), file, Reader(), kind, reduce_range=True)
     export_extractor(file, output, **STATED)
     np.testing.assert_allclose(Extractor.load(output).embed(FRAMES), expected() - 1, atol=0.15)
 

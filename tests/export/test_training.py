@@ -6,6 +6,7 @@ from helpers import picture_folders, pictures
 
 from edge_cl import Conflict, EdgeCLError, Extractor, ExtractorMismatch, Learner
 from edge_cl.cli import main
+from edge_cl.export import default_extractor
 
 torch = pytest.importorskip("torch", reason="needs the [torch] extra")
 
@@ -124,16 +125,18 @@ def test_adapting_learns_and_with_distillation_keeps_more(base, tmp_path, path):
         Learner.open(path, output)
 
 
-def test_the_default_extractor_adapts_twice_and_stays_8_bit(fast, tmp_path, run):
-    field, source = picture_folders(tmp_path / "field", ["a", "b"], count=16), "default"
-    identities = {fast.identity}
+def test_the_camera_preset_adapts_twice_and_keeps_its_8_bits_and_its_views(tmp_path, run):
+    field, source = picture_folders(tmp_path / "field", ["a", "b"], count=16), "camera"
+    preset = default_extractor("camera")
+    identities = {preset.identity}
     for name in ("first.onnx", "second.onnx"):
         (done,), log = run("adapt", source, field, "-o", tmp_path / name, "--epochs", 1, "--json")
         source = done["checkpoint"]
         identities.add(done["identity"])
     assert "epoch 1: loss" in log
-    assert (len(identities), done["dim"], done["bytes"]) == (3, fast.dim, fast.file_bytes)
-    ours, theirs = (each.embed(field) for each in (Extractor.load(done["file"]), fast))
+    assert (len(identities), done["dim"], done["bytes"]) == (3, preset.dim, preset.file_bytes)
+    assert list(done["views"]) == ["meaning", "layout", "texture", "colour"]
+    ours, theirs = (each.embed(field) for each in (Extractor.load(done["file"]), preset))
     assert np.corrcoef(ours.ravel(), theirs.ravel())[0, 1] > 0.9
 
 
