@@ -5,8 +5,9 @@ from typing import Literal, get_args
 
 from .errors import BadArgument, BudgetExceeded, Conflict, ExtractorMismatch, Unsupported
 from .methods import METHODS, plan_for
+from .model.file_format import checksum_of, encode
 from .model.limits import check_room
-from .model.state import ClassRecord, Model
+from .model.state import NO_CLASS, RETIRED_IDS, ClassRecord, Model
 
 OnConflict = Literal["error", "keep", "replace", "renumber"]
 
@@ -24,10 +25,54 @@ def rename(model: Model, old: str, new: str) -> Model:
     return model.with_class(replace(record, label=new))
 
 
-def restore(model: Model, new: Model) -> Model:
+def restore(model: Model, new: Model, checksum: int) -> Model:
     if new.source != model.source:
         raise ExtractorMismatch("the new model has another extractor, region or method")
-    return replace(new, revision=new.revision - 1)  # Saving adds one, and it keeps its own.
+    if new == model:
+        return model
+    if new.revision > model.revision and _with_ids_of(model, new) == new:
+        return replace(new, revision=new.revision - 1)  # Saving adds one, and so gives its bytes.
+    return rewind(model, new, checksum)
+
+
+def rewind(model: Model, earlier: Model, checksum: int = 0) -> Model:
+    """The classes of `earlier` as the next revision of `model`. `checksum` is of its file."""
+    receipt = _receipt(checksum_of(encode(model)), checksum)
+    earlier = _with_ids_of(model, earlier).with_lesson(NO_CLASS, receipt)
+    return replace(earlier, revision=max(model.revision, earlier.revision - 1))
+
+
+def was_rewound(model: Model, from_checksum: int, to_checksum: int = 0) -> bool:
+    """For a caller that never got its answer: whether that file was lately undone or replaced."""
+    return model.has_lesson(NO_CLASS, _receipt(from_checksum, to_checksum))
+
+
+def _receipt(from_checksum: int, to_checksum: int) -> int:
+    return (from_checksum + to_checksum) % 2**32
+
+
+def _with_ids_of(model: Model, successor: Model) -> Model:
+    """No id that `model` has used is free in its successor."""
+    gone = {record.id for record in model.classes} - {record.id for record in successor.classes}
+    retired = sorted({*successor.retired_ids, *model.retired_ids, *gone})[-RETIRED_IDS:]
+    next_id = max(model.next_id, successor.next_id)
+    return replace(successor, retired_ids=tuple(retired), next_id=next_id)
+
+
+def describe(before: Model, after: Model) -> str:
+    """What a change did, as in "learned 'bolt' (20 images)"."""
+    parts = [f"forgot {r.label!r}" for r in before.classes if not after.with_id(r.id)]
+    for new in after.classes:
+        if not (old := before.with_id(new.id)):
+            parts.append(f"learned {new.label!r} ({new.images} images)")
+            continue
+        if old.label != new.label:
+            parts.append(f"renamed {old.label!r} to {new.label!r}")
+        if (old.images, old.last_lesson) != (new.images, new.last_lesson):
+            parts.append(f"taught {new.label!r} again (now {new.images} images)")
+    if (before.budget_bytes, before.max_classes) != (after.budget_bytes, after.max_classes):
+        parts.append(f"resized to {after.budget_bytes} bytes and {after.max_classes} classes")
+    return ", ".join(parts) or "refined the classes"
 
 
 def resize(model: Model, budget: int | str | None, max_classes: int | None) -> Model:

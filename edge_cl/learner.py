@@ -14,6 +14,7 @@ from .inputs.numbers import share
 from .inputs.resizing import Region
 from .lesson import IfExists, Lesson, LessonResult, Progress, Request
 from .methods import SIZINGS, new_model
+from .model.file_format import checksum_of
 from .model.state import Model, clean_label, clean_labels
 from .prediction import Prediction, Predictor
 from .reports.memory import MemoryReport
@@ -97,11 +98,11 @@ class Learner:
     @property
     def labels(self) -> list[str]:
         """In the order in which they were first learned."""
-        return self._store.model.labels
+        return self._store.followed().labels
 
     @property
     def class_ids(self) -> dict[str, int]:
-        return {record.label: record.id for record in self._store.model.classes}
+        return {record.label: record.id for record in self._store.followed().classes}
 
     @property
     def region(self) -> Region:
@@ -114,7 +115,7 @@ class Learner:
     def predictor(self, among: Iterable[str] | None = None) -> Predictor:
         """Answers for feature vectors, from the model as it is now."""
         self._store.check_open()
-        model, predictor = self._store.model, self._predictor
+        model, predictor = self._store.followed(), self._predictor
         if not model.classes:
             raise NoClasses("the model has no classes yet; teach it one first")
         if predictor is None or predictor.model is not model:
@@ -158,7 +159,7 @@ class Learner:
         predictor = self.predictor()
         stream = self.extractor.stream(self.extractor.each(images), self._framing)
         pool = Pool(stream, predictor.model, lambda x: predictor(x).label is not None)
-        return self._store.commit(pool.teach)
+        return self._store.commit(pool.teach, "learn_unlabeled")
 
     def predict(
         self,
@@ -206,18 +207,23 @@ class Learner:
         region: Sequence[float] | None = None,
     ) -> Iterator[Prediction | BadImage]:
         """`predict_many` as a stream. An unreadable image yields its error, and the rest go on."""
-        predictor = self.predictor(among)
+        labels = None if among is None else clean_labels(among)
+        self.predictor(labels)  # Refuse before the first image is read.
         framing = self.extractor.reframed(self._framing, region)
         for result in self.extractor.attempts(self.extractor.each(images), framing):
-            yield result if isinstance(result, BadImage) else predictor(result.features)
+            # A camera's stream never ends, so each image gets the model as it is by then.
+            yield (
+                result if isinstance(result, BadImage) else self.predictor(labels)(result.features)
+            )
 
     def forget(self, label: str) -> None:
         """Drop a class and free its bytes. Its id is never used again."""
-        self._store.apply(lambda model: editing.forget(model, clean_label(label)))
+        self._store.apply(lambda model: editing.forget(model, clean_label(label)), "forget")
 
     def rename(self, old: str, new: str) -> None:
         """Change a label. The class keeps its id."""
-        self._store.apply(lambda model: editing.rename(model, clean_label(old), clean_label(new)))
+        old, new = clean_label(old), clean_label(new)
+        self._store.apply(lambda model: editing.rename(model, old, new), "rename")
 
     def merge(
         self, path: PathLike, labels: Iterable[str] | None = None, on_conflict: OnConflict = "error"
@@ -233,11 +239,11 @@ class Learner:
 
     def resize(self, budget: int | str | None = None, max_classes: int | None = None) -> None:
         """Move to a new budget or class count, without the images."""
-        self._store.apply(lambda model: editing.resize(model, budget, max_classes))
+        self._store.apply(lambda model: editing.resize(model, budget, max_classes), "resize")
 
     def memory_report(self, *, measure: bool = False) -> MemoryReport:
         """RAM is estimated unless `measure`, which takes a fresh process and some seconds."""
-        return MemoryReport.of(self._store.model, self.extractor, measure)
+        return MemoryReport.of(self._store.followed(), self.extractor, measure)
 
     def save_copy(self, path: PathLike, *, copy_extractor: bool = True) -> None:
         """Write the model to a new file, with the extractor beside it."""
@@ -249,9 +255,20 @@ class Learner:
         return self._store.model
 
     def restore(self, data: bytes) -> None:
-        """Replace the whole model by the contents of a model file, once they are verified."""
+        """Replace the whole model by the contents of a model file, once they are verified.
+
+        The ids and revisions that were used meanwhile are not used again.
+        """
         new = parse(data, Path("the new model"), SIZINGS)
-        self._store.apply(lambda model: editing.restore(model, new))
+        self._store.apply(lambda model: editing.restore(model, new, checksum_of(data)), "restore")
+
+    def undo(self) -> str:
+        """Take back this learner's last change, and say in words what that change was.
+
+        Raises `Conflict` if there is none, or if someone else has changed the model since.
+        """
+        step = self._store.undo(editing.rewind)
+        return editing.describe(step.before, step.after)
 
     def close(self) -> None:
         """Every change is already saved; this only ends the learner's use."""

@@ -11,10 +11,9 @@ from .extractors.extractor import Embedded
 from .flows.features import prepare
 from .methods import METHODS
 from .methods.training_set import Digest, Reservoir
-from .model.state import MAX_ID, Model
+from .model.state import NO_CLASS, Model
 
 POOL_VALUES = 8_000_000  # 16 MB; a longer stream is sampled evenly
-NO_CLASS = MAX_ID + 1
 
 
 @dataclass(frozen=True)

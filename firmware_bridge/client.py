@@ -17,7 +17,7 @@ from . import answers, link, transfer
 from .answers import ServerInfo
 from .lesson import RemoteLesson, teach
 from .port import Port, seconds
-from .protocol import DEFAULT_BAUD, U16, Command, pack_text
+from .protocol import DEFAULT_BAUD, FILE, NONE, U16, U32, Command, pack_text, printable
 from .sender import Sender
 from .tickets import CLASS_TICKET
 from .wire_image import WireImage
@@ -131,6 +131,11 @@ class Client:
     def rename(self, old: str, new: str) -> None:
         text = pack_text(clean_label(new))
         self._link.call(Command.RENAME, self._find(old) + text)
+
+    def undo(self) -> str:
+        """Take back the server's last change, and say in words what that change was."""
+        present = self._link.call(Command.DOWNLOAD, U32.pack(NONE)).take(FILE)
+        return printable(self._link.call(Command.UNDO, FILE.pack(*present)).text())
 
     def memory_report(self) -> MemoryReport:
         return answers.read_report(self._link.call(Command.REPORT))

@@ -34,6 +34,7 @@ class Command(IntEnum):
     DOWNLOAD = 15
     UPLOAD = 16
     INSTALL = 17
+    UNDO = 18
 
 
 class Status(IntEnum):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import get_args
 
+from ..editing import was_rewound
 from ..errors import (
     BadArgument,
     BadImage,
@@ -52,9 +53,11 @@ _CHANGES = {
     Command.RENAME,
     Command.UPLOAD,
     Command.INSTALL,
+    Command.UNDO,
 }
 _IF_EXISTS: dict[int, IfExists] = {Existing[name.upper()]: name for name in get_args(IfExists)}
 _SAVED_EARLIER = "this lesson was saved before it was asked for again; its warnings are gone"
+_UNDONE_EARLIER = "the last change before the server restarted"
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,7 @@ class Service:
             Command.DOWNLOAD: self._get_model,
             Command.UPLOAD: self._put_model,
             Command.INSTALL: self._install,
+            Command.UNDO: self._undo,
         }
 
     def greet(self, session: int) -> bytes:
@@ -246,8 +250,8 @@ class Service:
 
     def _install(self, request: Reader) -> None:
         old, new = request.take(FILE), request.take(FILE)
-        present = file_ticket(encode(self._learner.snapshot()))
-        if present == new:
+        present = file_ticket(encode(model := self._learner.snapshot()))
+        if present == new or was_rewound(model, old[1], new[1]):
             self._upload.clear()
             return
         if present != old:
@@ -262,6 +266,16 @@ class Service:
         self._learner.restore(data)
         self._open = None  # Its ticket speaks of the old model's ids.
         log.info("installed a model of %d classes", len(self._learner.labels))
+
+    def _undo(self, request: Reader) -> bytes:
+        old, model = request.take(FILE), self._learner.snapshot()
+        if was_rewound(model, old[1]):
+            return pack_text(_UNDONE_EARLIER)
+        if file_ticket(encode(model)) != old:
+            raise Conflict("someone else has changed the model since; nothing was undone")
+        undone = self._learner.undo()
+        log.info("took back: %s", undone)
+        return pack_text(undone)
 
     def _check_budget(self, name: str, size_bytes: int) -> None:
         if size_bytes > (limit := self._settings.max_budget_bytes):

@@ -8,8 +8,8 @@ import zlib
 from struct import Struct
 from typing import NamedTuple
 
+from ..model.file_format import checksum_of
 from ..model.state import ClassRecord, Model
-from .protocol import U32
 
 LESSON_TICKET = Struct("<IIIIH?")
 CLASS_TICKET = Struct("<II")
@@ -54,4 +54,4 @@ class ClassTicket(NamedTuple):
 
 def file_ticket(data: bytes) -> tuple[int, int]:
     """A model file's size, and the checksum with which it ends."""
-    return len(data), int.from_bytes(data[-U32.size :], "little")
+    return len(data), checksum_of(data)

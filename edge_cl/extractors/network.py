@@ -1,5 +1,6 @@
 """An ONNX file run by onnxruntime."""
 
+import ctypes
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import BadExtractor
 from ..inputs.resizing import RESAMPLINGS, Resizer
+from ..threads import renew_after_fork
 
 RESAMPLE_KEY = "edge_cl.resample"
 VIEWS_KEY = "edge_cl.views"
@@ -20,8 +22,9 @@ class Network:
     """Takes uint8 RGB pixels [n, height, width, 3] and gives features [n, dim]."""
 
     def __init__(self, path: Path, threads: int) -> None:
-        self._path = path
+        self._path, self._threads = path, threads
         self._session = start_session(path, threads)
+        renew_after_fork(self)
         inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
         metadata = self._session.get_modelmeta().custom_metadata_map
         resample = metadata.get(RESAMPLE_KEY, "bilinear")
@@ -40,6 +43,11 @@ class Network:
         self._input, self._outputs = inputs[0].name, [outputs[0].name]
         self._batch = 1 if 1 in (inputs[0].shape[0], outputs[0].shape[0]) else BATCH
 
+    def after_fork(self) -> None:
+        """The session's threads are gone, and even freeing it would wait for them for ever."""
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))
+        self._session = None
+
     def __call__(self, pixels: Array) -> Array:
         features: Array = self._run(pixels[None])[0]
         return features
@@ -54,6 +62,8 @@ class Network:
         return features
 
     def _run(self, batch: Array) -> Array:
+        if self._session is None:
+            self._session = start_session(self._path, self._threads)
         try:
             features: Array = self._session.run(self._outputs, {self._input: batch})[0]
         except Exception as error:  # onnxruntime's errors share no base class.

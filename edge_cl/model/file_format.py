@@ -91,6 +91,11 @@ def encode(model: Model) -> bytes:
     return body + _CHECKSUM.pack(zlib.crc32(body))
 
 
+def checksum_of(data: bytes) -> int:
+    """The one with which a file ends."""
+    return int.from_bytes(data[-_CHECKSUM.size :], "little")
+
+
 def _encode_list(layout: Struct, numbers: Sequence[int]) -> bytes:
     return layout.pack(len(numbers), *numbers, *[0] * (layout.size // 4 - len(numbers)))
 

@@ -17,6 +17,7 @@ RETIRED_IDS = 16
 SHARPNESS_STEPS = 24
 MAX_CLASSES = 65_535
 MAX_ID = 2**32 - 2
+NO_CLASS = MAX_ID + 1  # in a recent lesson: it was a change of another kind
 MAX_BUDGET_BYTES = 2**30
 MAX_LABEL_BYTES = 64
 

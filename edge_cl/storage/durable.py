@@ -6,11 +6,12 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import StorageError, VolatileStorage
+from ..threads import renew_after_fork
 
 _TEMPORARY = ".{}.edge-cl-tmp"
 
@@ -20,6 +21,20 @@ class Folder:
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
+        renew_after_fork(self)
+
+    def after_fork(self) -> None:
+        """A child must not keep the lock of a parent that is killed."""
+        if self._descriptor >= 0:
+            os.dup2(null := os.open(os.devnull, os.O_RDONLY), self._descriptor, inheritable=False)
+            os.close(null)
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, -1
+        # Closing is not enough: a process that is being started holds the descriptor too.
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+        os.close(descriptor)
 
     def write(self, path: Path, data: bytes) -> None:
         """On return the data is on the disk. On an error the file is as it was."""
@@ -68,17 +83,12 @@ def writing(path: Path, *, make_folder: bool = False, wait: bool = True) -> Iter
         if make_folder:
             path.parent.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
-        try:
+        with closing(Folder(descriptor)) as folder:
             fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
             for leftover in path.parent.glob(_TEMPORARY.format("*")):
                 with suppress(PermissionError):  # another user's, in a shared folder
                     leftover.unlink()
-            yield Folder(descriptor)
-        finally:
-            # Closing is not enough: a process forked meanwhile holds the descriptor too.
-            with suppress(OSError):
-                fcntl.flock(descriptor, fcntl.LOCK_UN)
-            os.close(descriptor)
+            yield folder
     except StorageError:
         raise
     except OSError as error:

@@ -1,7 +1,9 @@
 """The committed model, in memory and in its one file."""
 
+import logging
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -10,6 +12,7 @@ from typing import BinaryIO, NamedTuple, Self, TypeVar
 
 from ..errors import (
     Closed,
+    Conflict,
     CorruptModel,
     EdgeCLError,
     ExtractorMismatch,
@@ -23,7 +26,7 @@ from ..extractors import Extractor
 from ..model.file_format import HEADER_BYTES, MAGIC, decode, encode
 from ..model.limits import Sizing, first_fault
 from ..model.state import MAX_BUDGET_BYTES, Model
-from ..threads import one_core
+from ..threads import one_core, renew_after_fork
 from . import companion
 from .durable import check_permission, real_path, refuse_volatile, remove_leftovers, writing
 
@@ -31,6 +34,9 @@ from .durable import check_permission, real_path, refuse_volatile, remove_leftov
 # numbers would not do: both can repeat from one save to the next.
 Stamp = tuple[int, bytes, bytes]
 _TAIL_BYTES = 4
+FOLLOW_S = 0.25  # how often a reader looks at the file
+
+log = logging.getLogger("edge_cl")
 
 T = TypeVar("T")
 Sizings = Mapping[str, Sizing]  # by method: how to compact and check its models
@@ -40,6 +46,14 @@ Change = Callable[[Model], tuple[Model, T]]
 class _Saved(NamedTuple):
     model: Model
     stamp: Stamp | None = None  # of the file that `model` stands for
+
+
+class Step(NamedTuple):
+    """A change that was saved."""
+
+    what: str  # the name of the call
+    before: Model
+    after: Model
 
 
 class Store:
@@ -57,6 +71,12 @@ class Store:
         self.path, self._sizings = path, sizings
         self._saved = _Saved(model)
         self._read_only, self._allow_volatile, self._closed = read_only, allow_volatile, False
+        self._last: Step | None = None
+        self._next_look_s, self._trouble = 0.0, ""
+        self.after_fork()
+        renew_after_fork(self)
+
+    def after_fork(self) -> None:
         self._writer = threading.Lock()
         self._swap = threading.Lock()  # held only to assign `_saved`
 
@@ -73,35 +93,45 @@ class Store:
     def model(self) -> Model:
         return self._saved.model
 
-    def commit(self, change: Change[T]) -> T:
+    def followed(self) -> Model:
+        """`model`, with what other processes saved up to a moment ago. For use at every frame."""
+        if (now_s := time.monotonic()) >= self._next_look_s and not self._closed:
+            self._next_look_s = now_s + FOLLOW_S
+            try:
+                self.refresh()
+                self._trouble = ""
+            except EdgeCLError as error:  # Someone may be copying a file over it right now.
+                if str(error) != self._trouble:
+                    log.warning("%s; still answering from revision %d", error, self.model.revision)
+                self._trouble = str(error)
+        return self.model
+
+    def commit(self, change: Change[T], what: str = "change") -> T:
         """Apply `change` to the latest model, which another process may have written."""
         with self._writer:
             self.check_writable()
-            if self.path is None:
-                model, result = self._changed(self.model, change)
-                self._saved = _Saved(model)
-                return result
-            real = real_path(self.path)
-            with writing(real) as folder:
-                before = self._latest(real)
-                model, result = self._changed(before, change)
-                if model is before:
-                    folder.sync()  # Whoever made this change before may not have lived to.
-                    return result
-                data = encode(model)
-                saved = _Saved(model, stamp_of(data))
-                try:
-                    folder.write(real, data)
-                    with self._swap:
-                        self._saved = saved
-                except BaseException:
-                    with suppress(EdgeCLError):  # A failing disk may not let the write be undone.
-                        self._latest(real)
-                    raise
-                return result
+            before, after, result = self._saved_change(change)
+            if after is not before:
+                # A copy of the shared weights, which lets go of what was decoded from them.
+                self._last = Step(what, replace(before, shared=replace(before.shared)), after)
+            return result
 
-    def apply(self, change: Callable[[Model], Model]) -> None:
-        self.commit(lambda model: (change(model), None))
+    def apply(self, change: Callable[[Model], Model], what: str = "change") -> None:
+        self.commit(lambda model: (change(model), None), what)
+
+    def undo(self, rewind: Callable[[Model, Model], Model]) -> Step:
+        """Commit `rewind(model, the model before the last change)`. Returns that change."""
+
+        def change(model: Model) -> tuple[Model, Step]:
+            if self._last is None:
+                raise Conflict("there is nothing to undo: no change was made since opening")
+            if model != self._last.after:
+                raise Conflict("someone else has changed the model since; nothing was undone")
+            if self._last.what == "undo":
+                raise Conflict("there is nothing to undo: the last change is already taken back")
+            return rewind(model, self._last.before), self._last
+
+        return self.commit(change, "undo")
 
     def save_copy(self, path: Path, extractor: Extractor | None) -> None:
         """The extractor goes first, so that no model is ever found without it."""
@@ -109,6 +139,8 @@ class Store:
         self._check_lasting(real)
         with writing(real) as folder:
             refuse_to_overwrite(real)
+            with suppress(ModelNotFound, CorruptModel):  # Then memory has the only model left.
+                self.refresh()
             with companion.copied_beside(folder, real, extractor):
                 folder.write(real, encode(self.model))
 
@@ -137,8 +169,34 @@ class Store:
         if not self._allow_volatile:
             refuse_volatile(real)
 
+    def _saved_change(self, change: Change[T]) -> tuple[Model, Model, T]:
+        if self.path is None:
+            before = self.model
+            model, result = self.tried(before, change)
+            self._saved = _Saved(model)
+            return before, model, result
+        real = real_path(self.path)
+        with writing(real) as folder:
+            before = self._latest(real)
+            model, result = self.tried(before, change)
+            if model is before:
+                folder.sync()  # Whoever made this change before may not have lived to.
+                return before, model, result
+            data = encode(model)
+            saved = _Saved(model, stamp_of(data))
+            try:
+                folder.write(real, data)
+                with self._swap:
+                    self._saved = saved
+            except BaseException:
+                with suppress(EdgeCLError):  # A failing disk may not let the write be undone.
+                    self._latest(real)
+                raise
+            return before, model, result
+
     @one_core()
-    def _changed(self, before: Model, change: Change[T]) -> tuple[Model, T]:
+    def tried(self, before: Model, change: Change[T]) -> tuple[Model, T]:
+        """The next revision as it would be saved: inside its budget, and checked."""
         model, result = change(before)
         if model is before:
             return model, result
@@ -161,10 +219,18 @@ class Store:
                 f"{str(path)!r} is now a model with another extractor, region or method; "
                 "open it again"
             )
+        found = found._replace(model=_sharing_weights(found.model, known.model))
         with self._swap:
             if self._saved is known:  # Otherwise another thread may have a later one.
                 self._saved = found
         return found.model
+
+
+def _sharing_weights(new: Model, old: Model) -> Model:
+    """What was decoded from the weights that did not change need not be decoded again."""
+    known = {weights: weights for weights in (old.shared, *(r.weights for r in old.classes))}
+    classes = tuple(replace(r, weights=known.get(r.weights, r.weights)) for r in new.classes)
+    return replace(new, shared=known.get(new.shared, new.shared), classes=classes)
 
 
 def _read(path: Path, sizings: Sizings) -> _Saved:

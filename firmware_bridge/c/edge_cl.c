@@ -524,6 +524,13 @@ bool ecl_rename(ecl_client *c, const char *old_label, const char *new_label) {
     return call_on_class(c, ECL_CMD_RENAME, old_label, new_label ? new_label : "");
 }
 
+bool ecl_undo(ecl_client *c) {
+    uint8_t *at = open_call(c, ECL_CMD_UNDO, NULL);
+    if (!at) return false;
+    c->call.prepare = ECL_CMD_DOWNLOAD; /* whose answer starts with the present file's ticket */
+    return launch(c, at + ECL_FILE_TICKET_BYTES);
+}
+
 bool ecl_report(ecl_client *c) { return call_with_number(c, ECL_CMD_REPORT, 0, 0); }
 
 bool ecl_download(ecl_client *c, uint32_t offset) {

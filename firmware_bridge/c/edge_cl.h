@@ -74,7 +74,8 @@ typedef enum {
     ECL_CMD_REPORT = 14,
     ECL_CMD_DOWNLOAD = 15,
     ECL_CMD_UPLOAD = 16,
-    ECL_CMD_INSTALL = 17
+    ECL_CMD_INSTALL = 17,
+    ECL_CMD_UNDO = 18
 } ecl_command;
 
 typedef enum {
@@ -237,6 +238,8 @@ bool ecl_send_piece(ecl_client *client, uint32_t size, uint32_t offset, const vo
 bool ecl_list(ecl_client *client, uint16_t index);
 bool ecl_forget(ecl_client *client, const char *label);
 bool ecl_rename(ecl_client *client, const char *old_label, const char *new_label);
+/* Takes back the server's last change, once. ECL_CONFLICT if there is none to take back. */
+bool ecl_undo(ecl_client *client);
 bool ecl_report(ecl_client *client);
 
 /* A model file, piece by piece. Its checksum is its last four bytes, little-endian. */

@@ -18,7 +18,7 @@ from edge_cl import BadArgument, Learner
 from edge_cl.firmware_bridge import CAMERA, Format, LessonLost, WireImage
 from edge_cl.firmware_bridge.c_client import FOLDER
 from edge_cl.firmware_bridge.protocol import NONE, Feature, Status
-from edge_cl.model.file_format import encode
+from edge_cl.model.file_format import decode, encode
 
 EXAMPLE = Path(__file__).parents[2] / "examples/firmware"
 
@@ -70,6 +70,8 @@ def test_every_call(bench, firmware, path):
     ]
     assert firmware.overlap("c2") == []  # The report went ahead, and the forget was refused.
     assert firmware.report() == [path.stat().st_size, 2**20, 4, 96, 7]
+    assert [firmware.run("undo")[0] for _ in range(2)] == [Status.OK, Status.CONFLICT]
+    assert firmware.list(1) == ["c1", 1, 5]
 
 
 def test_errors(bench, firmware, driver):
@@ -131,7 +133,8 @@ def test_backup_and_restore(bench, firmware, path):
     assert firmware.upload(size, checksum, 0, None) == [500]
     assert firmware.upload(size, checksum, 500, backup[500:]) == [size]
     firmware.install(size, checksum)
-    assert path.read_bytes() == original
+    restored = decode(path.read_bytes())
+    assert (restored.classes, restored.revision) == (decode(original).classes, 5)
 
 
 @pytest.mark.parametrize("frame_bytes", [128, 600])

@@ -30,6 +30,7 @@ CALLS = {
     "merge": lambda learner, folder: learner.merge(folder / "other.ecl"),
     "resize": lambda learner, _: learner.resize("3KiB"),
     "restore": lambda learner, folder: learner.restore((folder / "other.ecl").read_bytes()),
+    "undo": lambda learner, _: learner.undo(),
     "save_copy": lambda learner, folder: learner.save_copy(folder / COPY),
 }
 
@@ -55,6 +56,7 @@ class Scene:
     target: Path  # the model that the call writes
     old: dict = None
     new: dict = None
+    last_change: object = None  # given to each learner, for `undo`
 
     @classmethod
     def of(cls, name, folder, extractor):
@@ -67,6 +69,7 @@ class Scene:
 
         target = folder / (COPY if name in ("create", "save_copy") else MODEL)
         scene = cls(folder, extractor, CALLS[name], target, files_in(folder))
+        scene.last_change = learner._store._last
         scene.run(learner)
         scene.new = files_in(folder)
         assert scene.old.get(target) != scene.new[target]
@@ -77,7 +80,9 @@ class Scene:
         return self.open()
 
     def open(self):
-        return Learner.open(self.folder / MODEL, self.extractor)
+        learner = Learner.open(self.folder / MODEL, self.extractor)
+        learner._store._last = self.last_change
+        return learner
 
     def run(self, learner):
         self.call(learner, self.folder)

@@ -87,6 +87,7 @@ static bool start(ecl_client *c, const char *name) {
     if (IS("list")) return ecl_list(c, (uint16_t)number[0]);
     if (IS("forget")) return ecl_forget(c, bytes[0]);
     if (IS("rename")) return ecl_rename(c, bytes[0], bytes[1]);
+    if (IS("undo")) return ecl_undo(c);
     if (IS("report")) return ecl_report(c);
     if (IS("download")) return ecl_download(c, number[0]);
     if (IS("upload")) return ecl_upload(c, number[0], number[1], number[2], bytes[3], number[3]);

@@ -8,7 +8,7 @@
 
 #include "edge_cl.h"
 
-enum { KINDS = 15, LONGEST = 2 * ECL_FRAME_BYTES + 300 };
+enum { KINDS = 16, LONGEST = 2 * ECL_FRAME_BYTES + 300 };
 
 static ecl_client *client; /* on the heap, where AddressSanitizer guards both of its ends */
 static uint64_t state;
@@ -116,6 +116,7 @@ static void run_call(uint32_t kind, unsigned long *succeeded) {
     case 11: ecl_report(client); break;
     case 12: ecl_download(client, below(UINT32_MAX)); break;
     case 13: ecl_upload(client, size, 1, 0, data, size); break;
+    case 14: ecl_undo(client); break;
     default: ecl_install(client, size, 1);
     }
     while (ecl_poll(client) == ECL_BUSY) {
