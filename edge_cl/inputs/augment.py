@@ -34,7 +34,7 @@ def augment(frames: Sequence[Array]) -> Iterator[Array]:
         cos, sin = math.cos(angle) / zoom, math.sin(angle) / zoom
         # Mirrored borders, because a camera never sees blank corners.
         margin = max(height, width) // 3
-        padded = np.pad(pixels, ((margin, margin), (margin, margin), (0, 0)), "symmetric")
+        padded = pixels.take(_mirrored(width, margin), 1).take(_mirrored(height, margin), 0)
         x = margin + width * (0.5 + draw(MAX_SHIFT)) - (cos * width + sin * height) / 2
         y = margin + height * (0.5 + draw(MAX_SHIFT)) - (cos * height - sin * width) / 2
         moved = Image.fromarray(padded).transform(
@@ -44,12 +44,18 @@ def augment(frames: Sequence[Array]) -> Iterator[Array]:
             Image.Resampling.BILINEAR,
         )
         # A lamp from one side, of another strength and colour.
-        slope_x = np.linspace(-1, 1, width, dtype=np.float32) * draw(MAX_SHADING)
+        slope_x = np.linspace(-1, 1, width, dtype=np.float32).repeat(3) * draw(MAX_SHADING)
         slope_y = np.linspace(-1, 1, height, dtype=np.float32) * draw(MAX_SHADING)
         shading = (1 + slope_x + slope_y[:, None]) * MAX_GAIN ** (draw(1) - 0.2)
         warmth, gamma = draw(MAX_WARMTH), MAX_GAMMA ** draw(1)
         curve = 128 * (np.arange(256) / 128) ** gamma
-        tinted = moved.point(
-            np.outer([1 + warmth, 1, 1 - warmth], curve).clip(0, 255).ravel().tolist()
-        )
-        yield (np.asarray(tinted) * shading[..., None]).clip(0, 255).astype(np.uint8)
+        levels = np.outer([1 + warmth, 1, 1 - warmth], curve).clip(0, 255).round().astype(int)
+        shading *= np.asarray(moved.point(levels.ravel().tolist())).reshape(height, -1)
+        yield shading.clip(0, 255, out=shading).astype(np.uint8).reshape(pixels.shape)
+
+
+def _mirrored(length: int, margin: int) -> Array:
+    """The index of each pixel of a padded line. Padding the pixels takes three times as long."""
+    places = np.arange(-margin, length + margin) % (2 * length)
+    mirrored: Array = np.minimum(places, 2 * length - 1 - places)
+    return mirrored

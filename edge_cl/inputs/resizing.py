@@ -33,8 +33,8 @@ RESAMPLINGS = (*FILTERS, "area")
 FEWEST_BLOCKS = 7 / 8  # of a side: 480 rows become 120 for a side of 128, and not 240
 LARGEST_BLOCK = 256  # a column of its pixels still sums within 16 bits
 WEIGHT_STEPS = 128  # with no finer weights, float32 holds every sum of both passes exactly
-_STRIP_VALUES = 100_000  # column sums at a time; they stay in a 256 KiB cache
-_TILE = 8  # outputs of one matrix product; more would wake BLAS's threads
+_STRIP_VALUES = 120_000  # column sums at a time; fewer cost more calls, and more leave the cache
+_TILES = 8, 16  # outputs of one matrix product; more would wake BLAS's threads
 
 
 class Blocks(NamedTuple):
@@ -68,8 +68,8 @@ class Resizer(NamedTuple):
     def __call__(self, image: Image.Image, region: Region, extent: Extent | None = None) -> Array:
         if self.method == "area":
             x, y = blocks_of(extent or image.size, region, self)
-            means = _rgb(image.reduce((x.side, y.side), (x.start, y.start, x.stop, y.stop)))
-            return self._stretched(means.transpose(2, 0, 1))
+            means = image.reduce((x.side, y.side), (x.start, y.start, x.stop, y.stop))
+            return self._stretched(_rgb(means).transpose(2, 0, 1))
         box = box_of(image.size, region)
         if grid := self.grid(box):
             return self._averaged(image.resize(grid, Image.Resampling.NEAREST, box))
@@ -121,11 +121,13 @@ class Resizer(NamedTuple):
 
     def _stretched(self, planes: Array) -> Array:
         """Whole numbers [3, rows, columns] to uint8 [height, width, 3]."""
-        x = planes.astype(np.float32, order="C")
-        x = _stretch_last_axis(_stretch_last_axis(x, self.width), self.height)
-        x += 0.5
-        pixels: Array = x.clip(0, 255, out=x).astype(np.uint8)
-        return pixels
+        _, rows, columns = planes.shape
+        x = _stretch_last_axis(_stretch_last_axis(planes, self.width), self.height)
+        if (columns, rows) != self.size:
+            x += 0.5
+        if columns < self.width or rows < self.height:  # Only the cubic overshoots.
+            x.clip(0, 255, out=x)
+        return x.astype(np.uint8, order="C")
 
 
 def box_of(size: Size, region: Region) -> Region:
@@ -169,8 +171,10 @@ def stretching(given: int, wanted: int) -> Array:
 @lru_cache(maxsize=64)
 def _tiled_stretching(given: int, wanted: int) -> tuple[Array, int]:
     """`stretching` less most of its zeros: [tile, output, input], and the stride of the inputs."""
-    tiles = -(-wanted // _TILE)
-    weights = np.zeros((tiles, _TILE, given), np.float32)
+    # Windows are narrowest where a tile covers a whole number of inputs.
+    size = next((size for size in _TILES if size * given % wanted == 0), _TILES[0])
+    tiles = -(-wanted // size)
+    weights = np.zeros((tiles, size, given), np.float32)
     weights.reshape(-1, given)[:wanted] = stretching(given, wanted)
     tile, used = np.nonzero(weights.any(axis=1))
     for stride in range(given // tiles, -1, -1):
@@ -181,8 +185,11 @@ def _tiled_stretching(given: int, wanted: int) -> tuple[Array, int]:
 
 
 def _stretch_last_axis(x: Array, wanted: int) -> Array:
-    """float32 [a, b, given] to [wanted, a, b]."""
+    """[a, b, given] to [wanted, a, b], in float32 unless there is nothing to stretch."""
     a, b, given = x.shape
+    if given == wanted:
+        return x.transpose(2, 0, 1)
+    x = np.ascontiguousarray(x).astype(np.float32, copy=False)  # Both at once is slower.
     weights, stride = _tiled_stretching(given, wanted)
     shape, strides = (len(weights), weights.shape[2], a * b), (4 * stride, 4, 4 * given)
     windows: Array = np.ndarray(shape, np.float32, x, strides=strides)
@@ -194,19 +201,26 @@ def _block_means(array: Array, x: Blocks, y: Blocks) -> Array:
     """[channels, rows, columns], as Pillow's `reduce` gives them, in a quarter of its time."""
     if array.strides[2] < 0:  # such as frame[..., ::-1], which is slow to copy
         return _block_means(array[..., ::-1], x, y)[::-1]
+    part = array[y.start : y.stop, x.start : x.stop]
     channels, area = array.shape[2], x.side * y.side
-    rows = array[y.start : y.stop, x.start : x.stop].reshape(y.number, y.side, -1)
+    if area == 1:
+        return part.transpose(2, 0, 1)
+    rows = part.reshape(y.number, y.side, -1)
     sums = np.empty((channels, y.number, x.number), np.uint16 if area <= 256 else np.uint32)
     strip = _STRIP_VALUES // rows.shape[2] + 1
     for top in range(0, y.number, strip):
-        columns = np.add.reduce(rows[top : top + strip], 1, np.uint16)
+        # NumPy is quicker at a cast and then a sum than at a sum that casts.
+        first, *others = rows[top : top + strip].swapaxes(0, 1)
+        columns = first.astype(np.uint16, order="C")
+        for row in others:
+            columns += row.astype(np.uint16)
         flat, shift = columns.astype(sums.dtype, copy=False).ravel(), channels
         # Each pixel gathers its right-hand neighbours: wasteful, but one long run for NumPy's SIMD.
         while shift < channels * x.side:
-            flat[:-shift] += flat[shift:]
-            shift *= 2
-        firsts = flat.reshape(-1, x.number, shift)[..., :channels]
-        sums[:, top : top + strip] = firsts.transpose(2, 0, 1)
+            flat, shift = flat[:-shift] + flat[shift:], 2 * shift
+        strides = [flat.itemsize * step for step in (1, rows.shape[2], shift)]
+        shape = channels, len(columns), x.number
+        sums[:, top : top + strip] = np.ndarray(shape, flat.dtype, flat, strides=strides)
     sums += area // 2
     sums >>= area.bit_length() - 1
     return sums
