@@ -27,6 +27,8 @@ from .prediction import Prediction
 from .reports.memory import MemoryReport
 from .unlabeled import UnlabeledResult
 
+__version__ = "0.2.0.dev0"
+
 __all__ = [
     "BadArgument",
     "BadExtractor",

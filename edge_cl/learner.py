@@ -17,6 +17,8 @@ from .methods import SIZINGS, new_model
 from .model.file_format import checksum_of
 from .model.state import Model, clean_label, clean_labels
 from .prediction import Prediction, Predictor
+from .record.folder import Record
+from .record.lesson import RecordedLesson
 from .reports.memory import MemoryReport
 from .storage import companion
 from .storage.store import Store, parse, read_bytes
@@ -25,6 +27,7 @@ from .unlabeled import Pool, UnlabeledResult
 PathLike = str | os.PathLike[str]
 DEFAULT_BUDGET = "1MiB"
 DEFAULT_MAX_CLASSES = 100
+DEFAULT_KEEP_LIMIT = "256MiB"
 DEFAULT_ACCEPT_RATE = 0.94
 
 
@@ -39,6 +42,7 @@ class Learner:
         self._framing = Framing(store.model.region, color_order)
         self._accept_rate = share(accept_rate, "accept_rate")
         self._predictor: Predictor | None = None
+        self._record: Record | None = None
 
     @classmethod
     def create(
@@ -55,12 +59,15 @@ class Learner:
         threads: int | None = None,
         accept_rate: float = DEFAULT_ACCEPT_RATE,
         allow_volatile: bool = False,
+        keep_images: PathLike | None = None,
+        keep_limit: int | str = DEFAULT_KEEP_LIMIT,
     ) -> Self:
         """A new, empty model whose file never grows past `budget`.
 
         `path=None` keeps it in memory. An existing file is never overwritten. `region` crops
         every image to (left, top, right, bottom), as fractions of the frame. `allow_volatile`
         permits saving on a root overlaid on RAM, where the model is lost at reboot.
+        `keep_images` names a folder for up to `keep_limit` of lesson images and a log of changes.
         """
         extractor = _as_extractor(extractor, threads)
         region = clean_region(region)
@@ -70,6 +77,7 @@ class Learner:
         file = None if path is None else Path(path).absolute()
         store = Store(model, file, SIZINGS, allow_volatile=allow_volatile)
         learner = cls(store, extractor, color_order, accept_rate)
+        learner._keep(keep_images, keep_limit)
         if file is not None:
             learner.save_copy(file, copy_extractor=copy_extractor)
         return learner
@@ -85,6 +93,8 @@ class Learner:
         threads: int | None = None,
         accept_rate: float = DEFAULT_ACCEPT_RATE,
         allow_volatile: bool = False,
+        keep_images: PathLike | None = None,
+        keep_limit: int | str = DEFAULT_KEEP_LIMIT,
     ) -> Self:
         """A saved model. Its extractor is found in the same folder unless one is given."""
         file = Path(path).absolute()
@@ -93,7 +103,15 @@ class Learner:
             extractor = companion.extractor_for(store.model, file, threads)
         extractor = _as_extractor(extractor, threads)
         companion.check_match(store.model, extractor)
-        return cls(store, extractor, color_order, accept_rate)
+        learner = cls(store, extractor, color_order, accept_rate)
+        if not read_only:
+            learner._keep(keep_images, keep_limit)
+        return learner
+
+    def _keep(self, folder: PathLike | None, limit: int | str) -> None:
+        if folder is not None:
+            self._record = Record(folder, limit)
+            self._store.listener = self._record.note
 
     @property
     def labels(self) -> list[str]:
@@ -151,6 +169,8 @@ class Learner:
     ) -> Lesson:
         """`learn_class`, frame by frame."""
         request = Request.checked(label, class_id, if_exists, steps)
+        if self._record and self.extractor.takes_images:
+            return RecordedLesson(self._store, self.extractor, self._framing, request, self._record)
         return Lesson(self._store, self.extractor, self._framing, request)
 
     def learn_unlabeled(self, images: Images) -> UnlabeledResult:

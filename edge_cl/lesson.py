@@ -125,7 +125,7 @@ class Lesson:
     def commit(self) -> LessonResult:
         """Fit the class and save. If that fails the lesson stays open, to be tried again."""
         data = self._open().training_set(self._extractor.embed)
-        self.result = self._store.commit(partial(teach, self._request, data))
+        self.result = self._store.commit(partial(teach, self._request, data), "learn")
         self._collector = None
         return self.result
 

@@ -12,9 +12,13 @@ from PIL import Image
 
 from ..errors import BadImage
 from ..inputs.folders import FORMATS
-from ..inputs.images import JPEG_FORMATS, Framing, ImageLike, pixel_array, to_pixels, upright
+from ..inputs.images import (
+    JPEG_FORMATS,
+    Framing,
+    ImageLike,
+    whole_picture,
+)
 from ..inputs.numbers import whole_number
-from ..inputs.resizing import Resizer
 from ..inputs.vectors import to_vector
 from .protocol import PICTURE, Format
 
@@ -64,7 +68,7 @@ def pack_image(image: Any, framing: Framing, max_bytes: int) -> WireImage:
             raise BadImage(error.strerror or error) from error
     if isinstance(image, bytes | bytearray | memoryview):
         return WireImage(Format.JPEG, bytes(image))
-    pixels = to_pixels(image, Resizer(*_upright_size(image), "bilinear"), framing)
+    pixels = whole_picture(image, framing.color_order)
     is_grey = (pixels == pixels[..., :1]).all()
     png = io.BytesIO()
     Image.fromarray(pixels[..., 0] if is_grey else pixels).save(png, "PNG")
@@ -94,16 +98,6 @@ def unpack(image: WireImage) -> ImageLike:
     if image.format == Format.RGB565_BE:
         data = np.frombuffer(data, np.uint16).byteswap().tobytes()
     return Image.frombytes("RGB", size, data, "raw", "BGR;16")
-
-
-def _upright_size(image: Any) -> tuple[int, int]:
-    if not isinstance(image, Image.Image):
-        height, width, _ = pixel_array(image).shape
-        return width, height
-    try:
-        return upright(image).size
-    except Exception as error:  # Pillow's decoders raise many types on damaged data.
-        raise BadImage(f"cannot read the image: {error}") from error
 
 
 def _check_pixels(data: bytes) -> None:

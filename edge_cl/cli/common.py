@@ -14,7 +14,7 @@ from ..errors import BadImage
 from ..inputs.folders import image_files
 from ..inputs.images import MAX_PIXELS
 from ..inputs.resizing import Size
-from ..learner import DEFAULT_ACCEPT_RATE, Learner
+from ..learner import DEFAULT_ACCEPT_RATE, DEFAULT_KEEP_LIMIT, Learner
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -65,18 +65,29 @@ def add_learner_options(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="save even on a root overlaid on RAM, where changes are lost at reboot",
     )
-    parser.set_defaults(accept_rate=DEFAULT_ACCEPT_RATE)
+    parser.set_defaults(
+        accept_rate=DEFAULT_ACCEPT_RATE, keep_images=None, keep_limit=DEFAULT_KEEP_LIMIT
+    )
+
+
+def add_record_options(parser: argparse.ArgumentParser) -> None:
+    """For a command that changes the model."""
+    group = parser.add_argument_group("the record (by default nothing is kept)")
+    group.add_argument(
+        "--keep-images", metavar="FOLDER", type=Path, help="keep lesson images and a log here"
+    )
+    group.add_argument(
+        "--keep-limit", metavar="B", help=f"the most to keep there (default {DEFAULT_KEEP_LIMIT})"
+    )
+
+
+def learner_options(args: argparse.Namespace) -> dict[str, Any]:
+    names = ("threads", "accept_rate", "allow_volatile", "keep_images", "keep_limit")
+    return {name: getattr(args, name) for name in names}
 
 
 def open_learner(args: argparse.Namespace, *, read_only: bool = False) -> Learner:
-    return Learner.open(
-        args.model,
-        args.extractor,
-        read_only=read_only,
-        threads=args.threads,
-        accept_rate=args.accept_rate,
-        allow_volatile=args.allow_volatile,
-    )
+    return Learner.open(args.model, args.extractor, read_only=read_only, **learner_options(args))
 
 
 def image_size(text: str) -> Size:

@@ -6,17 +6,23 @@ from typing import get_args
 
 from ..editing import OnConflict
 from ..errors import BadArgument
-from .common import Commands, Exit, add_model_command, open_learner, show
+from ..methods import SIZINGS
+from ..storage.store import load
+from .common import Commands, Exit, add_model_command, add_record_options, open_learner, show
 from .remote import Target, add_target_command, open_target
 
 
 def register(commands: Commands) -> None:
     add_target_command(commands, "labels", labels)
-    add_target_command(commands, "forget", forget).add_argument("label", metavar="LABEL")
+
+    parser = add_target_command(commands, "forget", forget)
+    parser.add_argument("label", metavar="LABEL")
+    add_record_options(parser)
 
     parser = add_target_command(commands, "rename", rename)
     parser.add_argument("old", metavar="OLD")
     parser.add_argument("new", metavar="NEW")
+    add_record_options(parser)
 
     parser = add_model_command(commands, "merge", merge)
     parser.add_argument("source", metavar="SOURCE", type=Path, help="the model to copy from")
@@ -29,17 +35,23 @@ def register(commands: Commands) -> None:
         default="error",
         help="when a label or id is taken: keep MODEL's class, replace it, or give a new id",
     )
+    add_record_options(parser)
 
     parser = add_model_command(commands, "resize", resize)
     parser.add_argument("--budget", metavar="B", help="the new largest file size")
     parser.add_argument("--max-classes", metavar="N", type=int, help="the new room for classes")
+    add_record_options(parser)
 
 
 def labels(args: argparse.Namespace) -> int:
     """List the classes with their ids."""
-    with open_target(args, read_only=True) as learner:
-        for label, class_id in learner.class_ids.items():
-            show(args, {"label": label, "class_id": class_id}, f"{class_id}\t{label}")
+    if args.model is None:
+        with open_target(args) as client:
+            class_ids = client.class_ids
+    else:  # which needs no extractor
+        class_ids = {record.label: record.id for record in load(args.model, SIZINGS).classes}
+    for label, class_id in class_ids.items():
+        show(args, {"label": label, "class_id": class_id}, f"{class_id}\t{label}")
     return Exit.DONE
 
 

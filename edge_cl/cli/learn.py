@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ..errors import BadArgument, BadImage, BudgetExceeded, Conflict, ModelExists, Unsupported
-from ..inputs.folders import image_files, loose_images, subfolders
+from ..inputs.folders import image_files, label_of, loose_images, subfolders
 from ..inputs.images import clean_region
 from ..inputs.sizes import parse_size
 from ..learner import DEFAULT_BUDGET, DEFAULT_MAX_CLASSES, Learner
@@ -16,7 +16,9 @@ from ..model.state import clean_label
 from .common import (
     Commands,
     Exit,
+    add_record_options,
     images_at,
+    learner_options,
     print_error,
     progress_bar,
     show,
@@ -32,6 +34,7 @@ def register(commands: Commands) -> None:
         "--replace", action="store_true", help="teach known classes afresh instead of adding"
     )
     add_settings(parser)
+    add_record_options(parser)
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
@@ -116,7 +119,7 @@ def class_folders(folder: Path) -> dict[str, list[Path]]:
 
 def _label_of(folder: Path) -> str:
     try:
-        return clean_label(folder.name)
+        return clean_label(label_of(folder))
     except BadArgument as error:
         raise BadArgument(f"rename the folder {str(folder)!r}: {error}") from error
 
@@ -139,14 +142,7 @@ def open_or_create(args: argparse.Namespace, labels: list[str]) -> Target:
 
         extractor = args.extractor or default_extractor()
         with suppress(ModelExists):  # Another process was quicker; add to its model.
-            return Learner.create(
-                args.model,
-                extractor,
-                threads=args.threads,
-                accept_rate=args.accept_rate,
-                allow_volatile=args.allow_volatile,
-                **settings,
-            )
+            return Learner.create(args.model, extractor, **learner_options(args), **settings)
 
     learner = open_target(args)
     report = learner.memory_report()

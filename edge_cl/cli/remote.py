@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 from ..errors import BadArgument
-from ..learner import DEFAULT_ACCEPT_RATE, Learner
+from ..learner import DEFAULT_ACCEPT_RATE, DEFAULT_KEEP_LIMIT, Learner
 from .common import Commands, Run, add_command, add_learner_options, add_model_command, open_learner
 
 if TYPE_CHECKING:
@@ -18,6 +18,8 @@ _SERVER_OPTIONS = {
     "threads": None,
     "accept_rate": DEFAULT_ACCEPT_RATE,
     "allow_volatile": False,
+    "keep_images": None,
+    "keep_limit": DEFAULT_KEEP_LIMIT,
 }
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import ModelNotFound, Unsupported, requires_extra
 from ..learner import Learner
-from .common import image_size
+from .common import add_record_options, image_size
 from .learn import add_settings, open_or_create
 from .predict import add_accept_rate
 
@@ -23,6 +23,7 @@ def add_served_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--read-only", action="store_true", help="refuse every change")
     add_accept_rate(parser)
     add_settings(parser)
+    add_record_options(parser)
 
 
 def add_source(parser: "argparse._ActionsContainer", *, required: bool = False) -> None:

@@ -10,6 +10,7 @@ from PIL import Image, UnidentifiedImageError
 from ..errors import BadImage
 
 FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "AVIF")
+LABEL_FILE = ".label"
 
 # Includes formats that cannot be decoded: those must be refused by name, not passed over.
 _SUFFIXES = frozenset(
@@ -57,6 +58,19 @@ def subfolders(folder: Path) -> list[Path]:
     return list(filter(is_folder, _entries(folder)))
 
 
+def label_of(folder: Path) -> str:
+    """Its name, unless a hidden file in it holds a label that cannot be one, as "in/out"."""
+    try:
+        label = (folder / LABEL_FILE).read_text("utf-8-sig", "surrogateescape").rstrip("\n")
+    except OSError:
+        label = folder.name
+    return unicodedata.normalize("NFC", label)
+
+
+def is_clutter(name: str) -> bool:
+    return name.startswith(".") or name in _SYSTEM_FOLDERS
+
+
 def is_folder(path: str | os.PathLike[str]) -> bool:
     # Path.is_dir takes "" for the working directory, and raises on a name that is too long.
     return os.path.isdir(path)  # noqa: PTH112
@@ -76,6 +90,6 @@ def _entries(folder: Path) -> list[Path]:
         found = list(folder.iterdir())
     except OSError as error:
         raise BadImage(f"cannot read the folder {str(folder)!r}: {error.strerror}") from error
-    kept = [p for p in found if not p.name.startswith(".") and p.name not in _SYSTEM_FOLDERS]
+    kept = [p for p in found if not is_clutter(p.name)]
     # macOS stores accents decomposed; the order, and so the class ids, must not depend on that.
     return sorted(kept, key=lambda path: (unicodedata.normalize("NFC", path.name), path.name))

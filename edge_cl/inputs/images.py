@@ -119,6 +119,18 @@ def to_pixels(image: Any, resizer: Resizer, framing: Framing) -> Array:
     return to_crops(image, resizer, [framing.region], framing.color_order)[0]
 
 
+def whole_picture(image: Any, color_order: ColorOrder) -> Array:
+    """`to_pixels` for an array or a Pillow image, at its own size."""
+    if not isinstance(image, Image.Image):
+        height, width, _ = pixel_array(image).shape
+    else:
+        try:
+            width, height = upright(image).size
+        except Exception as error:  # Pillow's decoders raise many types on damaged data.
+            raise BadImage(f"cannot read the image: {error}") from error
+    return to_pixels(image, Resizer(width, height, "bilinear"), Framing(WHOLE_FRAME, color_order))
+
+
 def to_crops(
     image: Any, resizer: Resizer, regions: Sequence[Region], color_order: ColorOrder
 ) -> list[Array]:

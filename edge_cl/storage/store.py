@@ -71,6 +71,7 @@ class Store:
         self.path, self._sizings = path, sizings
         self._saved = _Saved(model)
         self._read_only, self._allow_volatile, self._closed = read_only, allow_volatile, False
+        self.listener: Callable[[Step], None] | None = None  # hears of each change, in order
         self._last: Step | None = None
         self._next_look_s, self._trouble = 0.0, ""
         self.after_fork()
@@ -114,6 +115,8 @@ class Store:
             if after is not before:
                 # A copy of the shared weights, which lets go of what was decoded from them.
                 self._last = Step(what, replace(before, shared=replace(before.shared)), after)
+                if self.listener:
+                    self.listener(self._last)
             return result
 
     def apply(self, change: Callable[[Model], Model], what: str = "change") -> None:
@@ -231,6 +234,10 @@ def _sharing_weights(new: Model, old: Model) -> Model:
     known = {weights: weights for weights in (old.shared, *(r.weights for r in old.classes))}
     classes = tuple(replace(r, weights=known.get(r.weights, r.weights)) for r in new.classes)
     return replace(new, shared=known.get(new.shared, new.shared), classes=classes)
+
+
+def load(path: Path, sizings: Sizings) -> Model:
+    return _read(path, sizings).model
 
 
 def _read(path: Path, sizings: Sizings) -> _Saved:

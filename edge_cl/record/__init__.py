@@ -1,0 +1,1 @@
+"""The optional record: the images of lessons, and a log of changes."""
