@@ -20,9 +20,20 @@ SKETCHED_IMAGES = 400  # beyond the method's sample; enough to fill the sketch
 
 
 def resident_bytes(field: str = "VmRSS") -> int:
-    """Or the peak, "VmHWM". getrusage would count the parent's peak too."""
-    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    return 1024 * int(status[field].split()[0])
+    """Or the peak, "VmHWM". On Linux, getrusage would count the parent's peak too."""
+    if sys.platform == "linux":
+        lines = Path("/proc/self/status").read_text().splitlines()
+        return 1024 * int(dict(line.split(":", 1) for line in lines)[field].split()[0])
+    import psutil
+
+    memory = psutil.Process().memory_info()
+    if field == "VmRSS":
+        return int(memory.rss)
+    if sys.platform == "win32":
+        return int(memory.peak_wset)
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # macOS counts bytes
 
 
 def noise(extractor: Extractor, count: int) -> Iterator[Array]:

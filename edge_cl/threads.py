@@ -59,4 +59,5 @@ def _after_fork() -> None:
                 vars(member)["lock"] = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_after_fork)

@@ -17,7 +17,7 @@ from ..learner import Learner
 from ..prediction import Predictor
 from .frozen_framing import resized
 from .frozen_scorers import frozen_scorer
-from .graph import FEATURES, IR_VERSION, Algebra, as_model
+from .graph import FEATURES, Algebra, as_model
 from .layers import PIXELS
 from .sources.surgery import upgraded
 from .sources.survey import image_input
@@ -116,9 +116,7 @@ def _extractor_model(extractor: Extractor) -> onnx.ModelProto:
     data = extractor.path.read_bytes()
     if onnx_identity(data).hex() != extractor.identity:
         raise ExtractorMismatch(f"{str(extractor.path)!r} has changed since it was loaded")
-    model = upgraded(onnx.load_from_string(data))
-    model.ir_version = max(model.ir_version, IR_VERSION)
-    return model
+    return upgraded(onnx.load_from_string(data))
 
 
 def _from_pixels(model: onnx.ModelProto, frame: Size | None, region: Region) -> onnx.ModelProto:

@@ -10,6 +10,7 @@ from .layers import PIXELS
 
 CHANNELS_FIRST, CHANNELS_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
 OLDEST_OPSET, OPSET, IR_VERSION = 13, 17, 8
+NEWEST_OPSET, NEWEST_IR_VERSION = 21, 10  # that onnxruntime 1.20, the oldest allowed, can load
 FEATURES = "features"
 
 

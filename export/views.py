@@ -97,8 +97,9 @@ def _layout(g: Algebra, source: FeatureMap, channels: int) -> str:
 def _cell_shares(size: int) -> Array:
     """[GRID, size]: the share of each cell that each row, or column, covers."""
     cells, places = np.arange(GRID)[:, None] * size, np.arange(size) * GRID
-    overlaps: Array = np.minimum(cells + size, places + GRID) - np.maximum(cells, places)
-    return overlaps.clip(0) / size
+    overlaps = np.minimum(cells + size, places + GRID) - np.maximum(cells, places)
+    shares: Array = overlaps.clip(0) / size
+    return shares
 
 
 def _peaks(g: Algebra, source: FeatureMap) -> str:

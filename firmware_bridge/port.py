@@ -4,7 +4,7 @@ import io
 import logging
 import os
 import select
-import termios
+import sys
 import time
 from contextlib import suppress
 from numbers import Real
@@ -22,7 +22,13 @@ log = logging.getLogger(__package__)
 _BITS_PER_BYTE = 10  # with the start and stop bits
 _REOPEN_INTERVAL_S = 0.2
 _POLL_S = 0.01  # for ports that have no descriptor to wait on
-_FAULTS = (OSError, termios.error)
+
+if sys.platform == "win32":
+    _FAULTS = (OSError,)
+else:
+    import termios
+
+    _FAULTS = (OSError, termios.error)
 
 
 def seconds(value: object, name: str) -> float:
@@ -81,12 +87,17 @@ class Port:
     def _open(self) -> serial.Serial:
         try:
             line = serial.serial_for_url(self.url, self._baud, do_not_open=True, exclusive=True)
-            line.dtr, line.rts = self._dtr, False  # Many boards wire these to their reset pin.
+            # Many boards wire DTR and RTS to their reset pin. Unix raises both on opening, and
+            # pyserial would drop DTR first: RTS alone is what resets an ESP32.
+            raised = os.name == "posix" and isinstance(line, serial.Serial)
+            line.dtr, line.rts = self._dtr or raised, False
             if type(line).fileno is io.RawIOBase.fileno:
                 line.timeout = _POLL_S
             else:
                 line.timeout, line.write_timeout = 0, 1 + 2 * MAX_FRAME_BYTES / self.bytes_per_s
             line.open()
+            with suppress(OSError):  # Not every port has the signal.
+                line.dtr = self._dtr
         except ValueError as error:
             raise BadArgument(f"cannot use the port {self.url!r}: {error}") from error
         return line

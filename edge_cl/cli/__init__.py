@@ -4,6 +4,7 @@ import argparse
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from .. import __version__
@@ -35,6 +36,10 @@ Start with `edge-cl demo`. `edge-cl COMMAND --help` explains a command."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    for stream in ("stdout", "stderr"):
+        if getattr(sys, stream) is None:  # closed, as by `>&-`
+            setattr(sys, stream, open(os.devnull, "w"))  # noqa: PTH123, SIM115
+    warnings.filterwarnings("ignore", module="PIL")  # What matters of them is refused by name.
     parser = argparse.ArgumentParser(
         prog="edge-cl",
         description="Learn image classes one at a time, inside a byte budget.",

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ..errors import BadImage
-from ..inputs.folders import image_files
+from ..inputs.folders import VIDEO_ADVICE, image_files, is_video
 from ..inputs.images import MAX_PIXELS
 from ..inputs.resizing import Size
 from ..learner import DEFAULT_ACCEPT_RATE, DEFAULT_KEEP_LIMIT, Learner
@@ -106,7 +106,8 @@ def images_at(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     if not (files := image_files(path)):
-        raise BadImage(f"there are no images in {str(path)!r}")
+        advice = f": {VIDEO_ADVICE}" if any(map(is_video, path.iterdir())) else ""
+        raise BadImage(f"there are no images in {str(path)!r}{advice}")
     return files
 
 

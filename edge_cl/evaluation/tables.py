@@ -42,10 +42,10 @@ def untaught(evaluation: Evaluation) -> Table:
 
 def confused(evaluation: Evaluation) -> Table:
     rows = [
-        [str(pair.images), str(pair.accepted), f"{pair.folder!r} for {pair.nearest!r}"]
+        [str(pair.images), str(pair.accepted), f"{pair.folder!r} -> {pair.nearest!r}"]
         for pair in evaluation.confused
     ]
-    return Table(["images", "accepted", "most often taken"], rows)
+    return Table(["images", "accepted", "confused: true class -> nearest class"], rows)
 
 
 def sizes(comparison: Comparison) -> Table:

@@ -20,6 +20,15 @@ _SUFFIXES = frozenset(
     | {".psd", ".qoi", ".dcm", ".raw", ".yuv"}
     | {".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".pef", ".srw"}
 )
+_VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv", ".3gp"}
+    | {".ts", ".mts", ".h264", ".h265"}
+)
+VIDEO_ADVICE = "a video is not an image; `edge-cl station MODEL --source VIDEO` reads videos"
+
+
+def is_video(file: Path) -> bool:
+    return file.suffix.lower() in _VIDEO_SUFFIXES
 
 
 def is_image(file: Path) -> bool:

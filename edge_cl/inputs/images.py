@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ..arrays import Array
 from ..errors import BadArgument, BadImage
-from .folders import FORMATS, image_files, is_folder
+from .folders import FORMATS, VIDEO_ADVICE, image_files, is_folder, is_video
 from .resizing import Extent, Region, Resizer
 
 Encoded = str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -149,13 +149,17 @@ def to_crops(
             _check_size(*opened.size)
             return _from_picture(opened, resizer, regions, _drafted(opened, resizer, regions))
     except UnidentifiedImageError as error:
+        video = isinstance(image, str | os.PathLike) and is_video(Path(image))
+        reason = VIDEO_ADVICE if video else f"it is damaged, or none of {', '.join(FORMATS)}"
+        raise BadImage(f"cannot read {_name(image)}: {reason}") from error
+    except Image.DecompressionBombError as error:
         raise BadImage(
-            f"cannot read {_name(image)}: it is damaged, or none of {', '.join(FORMATS)}"
+            f"cannot read {_name(image)}: an image has at most {MAX_PIXELS:,} pixels"
         ) from error
     except MemoryError as error:
         raise BadImage(f"cannot read {_name(image)}: there is not enough memory") from error
     except Exception as error:  # Pillow's decoders raise many types on damaged data.
-        reason = getattr(error, "strerror", None) or error
+        reason = getattr(error, "strerror", None) or str(error)
         raise BadImage(f"cannot read {_name(image)}: {reason}") from error
 
 

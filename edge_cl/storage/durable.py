@@ -1,40 +1,31 @@
 """Writes that last: a power cut leaves the old file or the new one, and a reboot loses neither."""
 
 import errno
-import fcntl
 import os
 import re
 import shutil
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import StorageError, VolatileStorage
-from ..threads import renew_after_fork
+from .locking import FolderLock
 
 _TEMPORARY = ".{}.edge-cl-tmp"
+_READ_ONLY_REMEDY = (
+    ". Use a writable partition; a systemd unit with ProtectSystem also needs ReadWritePaths={}"
+)
+_BUSY_WAITS_S = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1) if sys.platform == "win32" else ()
 
 
 class Folder:
     """A folder whose lock is held."""
 
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
-        renew_after_fork(self)
-
-    def after_fork(self) -> None:
-        """A child must not keep the lock of a parent that is killed."""
-        if self._descriptor >= 0:
-            os.dup2(null := os.open(os.devnull, os.O_RDONLY), self._descriptor, inheritable=False)
-            os.close(null)
-
-    def close(self) -> None:
-        descriptor, self._descriptor = self._descriptor, -1
-        # Closing is not enough: a process that is being started holds the descriptor too.
-        with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-        os.close(descriptor)
+    def __init__(self, lock: FolderLock) -> None:
+        self.sync = lock.sync
 
     def write(self, path: Path, data: bytes) -> None:
         """On return the data is on the disk. On an error the file is as it was."""
@@ -55,40 +46,28 @@ class Folder:
         path.unlink(missing_ok=True)
         self.sync()
 
-    def sync(self) -> None:
-        """Make the folder's names durable."""
-        try:
-            os.fsync(self._descriptor)
-        except OSError as error:
-            if error.errno != errno.EINVAL:  # Network and VM shares have no such operation.
-                raise
-
     def _put(self, path: Path, data: bytes) -> None:
         with _temporary(path).open("xb") as file:
             _copy_access(path, _temporary(path))
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        _temporary(path).replace(path)
+        _replace(_temporary(path), path)
         self.sync()
 
 
 @contextmanager
 def writing(path: Path, *, make_folder: bool = False, wait: bool = True) -> Iterator[Folder]:
-    """Wait for other writers in the folder of `path`, and clear away what crashed ones left.
-
-    The lock is on the folder itself: it leaves no file behind and dies with its process.
-    """
+    """Wait for other writers in the folder of `path`, and clear away what crashed ones left."""
     try:
         if make_folder:
             path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
-        with closing(Folder(descriptor)) as folder:
-            fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with closing(FolderLock(path.parent)) as lock:
+            lock.acquire(wait)
             for leftover in path.parent.glob(_TEMPORARY.format("*")):
                 with suppress(PermissionError):  # another user's, in a shared folder
                     leftover.unlink()
-            yield folder
+            yield Folder(lock)
     except StorageError:
         raise
     except OSError as error:
@@ -112,10 +91,11 @@ def remove_leftovers(path: Path) -> None:
 def check_permission(path: Path) -> None:
     """A rename would replace even a write-protected file."""
     try:
-        read_only = os.statvfs(path).f_flag & os.ST_RDONLY
+        path.stat()
+        read_only = sys.platform != "win32" and os.statvfs(path).f_flag & os.ST_RDONLY
     except OSError:
         return  # Reading the file will name the cause.
-    if read_only or not os.access(path, os.W_OK, effective_ids=True):
+    if read_only or not os.access(path, os.W_OK, effective_ids=sys.platform != "win32"):
         raise _cannot_write(path, errno.EROFS if read_only else errno.EACCES)
 
 
@@ -125,13 +105,24 @@ def real_path(path: str | os.PathLike[str]) -> Path:
 
 
 def _cannot_write(path: Path, code: int) -> StorageError:
-    error = StorageError(f"cannot write {str(path)!r}: {os.strerror(code)}")
+    remedy = _READ_ONLY_REMEDY.format(path.parent) if code == errno.EROFS else ""
+    error = StorageError(f"cannot write {str(path)!r}: {os.strerror(code)}{remedy}")
     error.errno = code
     return error
 
 
 def _temporary(path: Path) -> Path:
     return path.with_name(_TEMPORARY.format(path.name))
+
+
+def _replace(new: Path, old: Path) -> None:
+    """Windows refuses while a reader or a virus scanner has either file open."""
+    for wait_s in _BUSY_WAITS_S:
+        with suppress(PermissionError):
+            new.replace(old)
+            return
+        time.sleep(wait_s)
+    new.replace(old)
 
 
 def _contents(path: Path) -> bytes | None:
@@ -146,8 +137,9 @@ def _copy_access(old: Path, new: Path) -> None:
     with suppress(FileNotFoundError):
         status = old.stat()
         for user, group in ((-1, status.st_gid), (status.st_uid, -1)):
-            with suppress(OSError):
-                os.chown(new, user, group)
+            if sys.platform != "win32":
+                with suppress(OSError):
+                    os.chown(new, user, group)
         with suppress(PermissionError):
             shutil.copystat(old, new)  # the mode and access control lists
 
@@ -173,12 +165,13 @@ def refuse_volatile(path: Path) -> None:
         raise VolatileStorage(
             f"{str(path)!r} is under {str(mount.point)!r}, which keeps writes in RAM (as the "
             "Raspberry Pi's overlay mode does), so they would be lost at reboot. Keep the model "
-            "on a writable partition, or accept the loss with allow_volatile=True "
-            "(--allow-volatile)"
+            "on a partition of its own, and boot with overlayroot=tmpfs:recurse=0 so that the "
+            "overlay leaves it out; or accept the loss with allow_volatile=True (--allow-volatile)"
         )
 
 
 def _loses_writes(mount: Mount, mounts: list[Mount]) -> bool:
+    assert sys.platform != "win32"  # which has no mount table
     if mount.kind != "overlay":
         return mount.in_ram and mount.point == Path("/")
     if not (option := re.search(r"(?:^|,)upperdir=([^,]+)", mount.options)):

@@ -34,6 +34,7 @@ from .durable import check_permission, real_path, refuse_volatile, remove_leftov
 # numbers would not do: both can repeat from one save to the next.
 Stamp = tuple[int, bytes, bytes]
 _TAIL_BYTES = 4
+_NO_WAITING = getattr(os, "O_NONBLOCK", 0)  # Without it, a path that names a pipe would hang.
 FOLLOW_S = 0.25  # how often a reader looks at the file
 
 log = logging.getLogger("edge_cl")
@@ -284,8 +285,7 @@ def refuse_to_overwrite(path: Path) -> None:
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[BinaryIO, int]]:
     try:
-        # Without O_NONBLOCK, a path that names a pipe would hang.
-        with open(path, "rb", opener=lambda p, flags: os.open(p, flags | os.O_NONBLOCK)) as file:
+        with open(path, "rb", opener=lambda p, flags: os.open(p, flags | _NO_WAITING)) as file:
             if not file.seekable():
                 raise StorageError(None, "it is a pipe or a device, not a file")
             yield file, os.fstat(file.fileno()).st_size

@@ -8,7 +8,15 @@ from onnx import TensorProto, compose, helper, numpy_helper, version_converter
 
 from ...errors import BadExtractor
 from ...extractors.network import RESAMPLE_KEY
-from ..graph import CHANNELS_FIRST, FEATURES, IR_VERSION, OLDEST_OPSET, Algebra
+from ..graph import (
+    CHANNELS_FIRST,
+    FEATURES,
+    IR_VERSION,
+    NEWEST_IR_VERSION,
+    NEWEST_OPSET,
+    OLDEST_OPSET,
+    Algebra,
+)
 from ..layers import PIXELS
 from ..preprocessing import LUMA, Preprocessing
 from ..views import FeatureMap, add_views, set_views, views_of
@@ -59,7 +67,7 @@ def as_extractor(
         graph,
         opset_imports=model.opset_import,
         functions=model.functions,
-        ir_version=max(model.ir_version, IR_VERSION),
+        ir_version=model.ir_version,
         doc_string=model.doc_string,
     )
     result.metadata_props.add(key=RESAMPLE_KEY, value=preprocessing.resample)
@@ -84,15 +92,19 @@ def add_views_of(model: onnx.ModelProto, survey: Survey, maps: list[Map], root: 
 
 
 def upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
-    """To an opset in which `Algebra` can write."""
-    if all(o.version >= OLDEST_OPSET for o in model.opset_import if o.domain in ("", "ai.onnx")):
-        return model
-    try:
-        return version_converter.convert_version(model, OLDEST_OPSET)
-    except (RuntimeError, version_converter.ConvertError) as error:
-        raise BadExtractor(
-            f"export the network at opset {OLDEST_OPSET} or later: {error}"
-        ) from error
+    """To an opset in which `Algebra` can write, and that every allowed onnxruntime reads."""
+    for opset in (o.version for o in model.opset_import if o.domain in ("", "ai.onnx")):
+        if opset != (nearest := min(max(opset, OLDEST_OPSET), NEWEST_OPSET)):
+            try:
+                model = version_converter.convert_version(model, nearest)
+            except (RuntimeError, version_converter.ConvertError) as error:
+                raise BadExtractor(
+                    f"export the network at an opset from {OLDEST_OPSET} to {NEWEST_OPSET}, "
+                    f"not {opset}: {error}"
+                ) from error
+    # Later versions add only types of number, which need a later opset too.
+    model.ir_version = min(max(model.ir_version, IR_VERSION), NEWEST_IR_VERSION)
+    return model
 
 
 def _floats(g: Algebra, survey: Survey, name: str) -> str:

@@ -91,7 +91,7 @@ def test_the_figures_are_those_of_predict(run, path, folder):
     text, _ = run("evaluate", path, folder, "--accept-rate", 0.9999)
     assert "83.3% of taught images get the right label" in text.splitlines()[-4]
     assert "75.0% of untaught images" in text
-    assert "'stranger' for 'c'" in text
+    assert "'stranger' -> 'c'" in text
 
 
 def test_the_interval_is_wilsons():

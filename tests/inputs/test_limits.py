@@ -37,7 +37,7 @@ def test_what_is_over_a_limit_is_refused_in_32_mib(tiny):
     refusals = {
         f"learner.predict({png(9000)})": "from 1 to 80,000,000",
         f"learner.predict({png(12000)})": "from 1 to 80,000,000",
-        f"learner.predict({png(2**31 - 1)})": "exceeds limit",
+        f"learner.predict({png(2**31 - 1)})": "at most 80,000,000",
         f"learner.predict({png(8000)})": "not enough memory",
         "learner.predict(b'P6 9000 9000 255 ')": "from 1 to 80,000,000",
         "learner.predict(np.broadcast_to(0.5, (10**5, 10**5, 3)))": "from 1 to 80,000,000",

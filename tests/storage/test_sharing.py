@@ -81,7 +81,9 @@ def test_a_read_only_file_system_is_refused_before_any_image_is_read(path, monke
         os, "statvfs", lambda _: os.statvfs_result((*sizes[:8], os.ST_RDONLY, sizes[9]))
     )
     learner = Learner.open(path)
-    with pytest.raises(edge_cl.StorageError, match="Read-only file system") as refusal:
+    with pytest.raises(
+        edge_cl.StorageError, match=r"Read-only file system.*ReadWritePaths="
+    ) as refusal:
         learner.learn_class(images, "new")
     assert (refusal.value.errno, len(list(images))) == (errno.EROFS, 9)
     assert learner.predict_many(probes()) == expected

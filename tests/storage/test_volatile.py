@@ -48,7 +48,7 @@ def mount(tmp_path_factory, monkeypatch):
 )
 def test_writes_that_would_vanish_are_refused(path, mount, table, sizes):
     mount(table, sizes)
-    with pytest.raises(VolatileStorage, match=r"lost at reboot.*allow_volatile"):
+    with pytest.raises(VolatileStorage, match=r"lost at reboot.*recurse=0.*allow_volatile"):
         taught(path)
     assert not list(path.parent.iterdir())
 
