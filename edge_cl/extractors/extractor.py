@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from functools import partial
+from operator import length_hint
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -163,7 +164,7 @@ class Extractor:
     ) -> Generator[Embedded | BadImage, None, None]:
         """`stream`, going on past unreadable images."""
         network = self._network
-        if network is None or self.threads == 1:
+        if network is None or self.threads == 1 or length_hint(images) == 1:
             yield from (_tried(self.embed_one, image, framing) for image in images)
             return
         from concurrent.futures import Future, ThreadPoolExecutor

@@ -15,7 +15,7 @@ from ..threads import renew_after_fork
 
 RESAMPLE_KEY = "edge_cl.resample"
 VIEWS_KEY = "edge_cl.views"
-BATCH = 8  # images in one run; more are no faster, and onnxruntime keeps the RAM that they took
+BATCH = 8  # images in one run; more take RAM, and are no faster
 
 
 class Network:
@@ -82,6 +82,9 @@ def start_session(model: Path | bytes, threads: int = 1) -> Any:
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
     options.add_session_config_entry("session.force_spinning_stop", "1")  # no CPU used while idle
+    # Long enough to bridge two layers. Unbounded, it took a third of the CPU in `predict_many`.
+    options.add_session_config_entry("session.intra_op.spin_duration_us", "50")
+    options.enable_cpu_mem_arena = False  # no faster, and it never gives RAM back
     try:
         return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     except Exception as error:
