@@ -1,6 +1,7 @@
 """Times and memory beside the usual pipeline, in one run. Needs the [bench] extra."""
 
 import compileall
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from edge_cl import Extractor, Learner
 from edge_cl.arrays import Array
+from edge_cl.cli.bench import FRAME_GAP_S
 from edge_cl.export import default_extractor
 from edge_cl.export.presets import preset_backbone
 
@@ -27,7 +29,6 @@ Work = Callable[[], object]
 Rows = Iterator[Sequence[object]]
 
 OURS, USUAL = "edge-cl", "Usual"
-FRAME_GAP_S = 0.033
 SIZES = (640, 480), (800, 600), (1280, 720), (1920, 1080)
 REGIONS = [(x / 4, y / 2, (x + 1) / 4, (y + 1) / 2) for x in range(4) for y in range(2)]
 RACE = ["Threads", OURS, USUAL, "Ratio", "OpenVINO", "Ratio", "ncnn", "Ratio"]
@@ -36,7 +37,7 @@ RACE = ["Threads", OURS, USUAL, "Ratio", "OpenVINO", "Ratio", "ncnn", "Ratio"]
 FILL = """
 learner = Learner.create(sys.argv[1], sys.argv[2])
 for folder in sorted(Path(sys.argv[3]).iterdir()):
-    learner.learn_class(sorted(folder.iterdir())[:60], folder.name)
+    learner.learn_class(sorted(folder.iterdir())[:20], folder.name)
 """
 PREDICT = """
 learner = Learner.open(sys.argv[1])
@@ -53,6 +54,14 @@ learner.learn_class(noise(learner.extractor, 2000), learner.labels[0], if_exists
 
 def run(*arguments: object) -> str:
     return subprocess.check_output([sys.executable, *map(str, arguments)], text=True)
+
+
+def first_line_ms(*arguments: object) -> float:
+    begun = time.perf_counter()
+    command = [sys.executable, "-u", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline()
+        return 1000 * (time.perf_counter() - begun)
 
 
 def peak_megabytes(script: str, *arguments: object) -> float:
@@ -102,9 +111,14 @@ class Setup:
         self.extractor = extractor or default_extractor().path
         self.model, self.head = folder / "model.ecl", folder / "head.npz"
         self.network = default_extractor("accurate").path
-        self.filling_peak = peak_megabytes(
-            FILL, self.model, self.extractor, data / "cifar100/train"
-        )
+        taught, peak = folder / "taught.ecl", folder / "peak.txt"
+        if not peak.exists():
+            taught.unlink(missing_ok=True)
+            peak.write_text(
+                str(peak_megabytes(FILL, taught, self.extractor, data / "cifar100/train"))
+            )
+        self.filling_peak = float(peak.read_text())
+        shutil.copy(taught, self.model)
         usual.write_head(self.head)
         self.photos = sorted(data.glob("flowers/*/*/*"))
         self.sides = cache(self._sides)
@@ -215,18 +229,22 @@ def start(setup: Setup) -> Rows:
     yield ["Process start to first answer: median ms", OURS, USUAL, "Ratio"]
     for folder in ("edge_cl", "quantization"):  # as pip does for every installed package
         compileall.compile_dir(Path(__file__).parent.parent / folder, quiet=1)
-    script = "import sys, edge_cl; edge_cl.Learner.open(sys.argv[1]).predict(sys.argv[2])"
+    script = "import sys, edge_cl; print(edge_cl.Learner.open(sys.argv[1]).predict(sys.argv[2]))"
     commands = {
         "A script": ["-c", script, setup.model],
         "`edge-cl predict`": ["-m", "edge_cl", "predict", setup.model],
     }
     decoders = "with_opencv", "with_pillow"
     theirs = {how: [usual.__file__, setup.network, setup.head, how] for how in decoders}
-    work = {k: partial(run, *line, setup.jpegs[0]) for k, line in (commands | theirs).items()}
-    times = race(work, 7)
+    lines = commands | theirs
+    rounds = [[first_line_ms(*line, setup.jpegs[0]) for line in lines.values()] for _ in range(11)]
+    times = dict(zip(lines, np.transpose(rounds), strict=True))
     plain = min((times[how] for how in decoders), key=np.median)
     for case in commands:
         yield [case, *compared({OURS: times[case], USUAL: plain})]
+    lines = {OURS: commands["`edge-cl predict`"], USUAL: theirs["with_opencv"]}
+    work = {name: partial(run, *line, *setup.jpegs) for name, line in lines.items()}
+    yield ["The command on 500 JPEGs, to its end", *compared(race(work, 1))]
 
 
 def head_share(learner: Learner, extractor: Extractor, frames: list[Array]) -> str:
@@ -270,16 +288,17 @@ def memory(setup: Setup) -> Rows:
     yield ["Peak RSS", "MB"]
     yield ["3,000 predictions", peak_megabytes(PREDICT, setup.model, setup.data / "cifar100/test")]
     yield ["Learning 2,000 frames into a full model", peak_megabytes(LEARN, setup.model)]
-    yield ["Filling a model with 100 classes of 60 images", setup.filling_peak]
+    yield ["Filling a model with 100 classes of 20 images", setup.filling_peak]
 
 
 # Lessons change the model, so they come after all that predicts from it.
 CASES = {f.__name__: f for f in (paced, frames, jpegs, start, classes, memory, lessons, fitting)}
 
 
-def main(data: Path, only: list[str], extractor: Path | None) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        setup = Setup(data, Path(folder), extractor)
+def main(data: Path, only: list[str], extractor: Path | None, folder: Path | None) -> None:
+    with tempfile.TemporaryDirectory() as temporary:
+        (folder := folder or Path(temporary)).mkdir(parents=True, exist_ok=True)
+        setup = Setup(data, folder, extractor)
         for name, case in CASES.items():
             if name in only:
                 rows = case(setup)
@@ -290,4 +309,5 @@ if __name__ == "__main__":
     parser = argument_parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--extractor", type=Path, help="in place of the default preset")
+    parser.add_argument("--folder", type=Path, help="keep the taught model here for later runs")
     main(**vars(parser.parse_args()))

@@ -7,16 +7,19 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from itertools import cycle, islice
 from pathlib import Path
 
 from PIL import Image
 
+from ..arrays import Array
 from ..learner import Learner
 from .common import Commands, Exit, add_command, open_learner, progress_bar, show
 
 FRAME_SIZE = 640, 480
 LESSON_IMAGES = 20
 REPEATS = 60
+FRAME_GAP_S = 0.033
 NEW_CLASSES = 10
 
 
@@ -63,16 +66,20 @@ def bench(args: argparse.Namespace) -> int:
         }
         if jpegs:
             times["predict_jpeg"] = _median_ms(lambda: learner.predict(jpegs[0]), REPEATS)
+            paced = [_paced_ms(learner, frame) for frame in islice(cycle(inputs), REPEATS)]
+            times["paced"], times["paced_slowest"] = statistics.median(paced), max(paced)
         ram = learner.memory_report(measure=True).ram
+        setting = {
+            "machine": platform.machine(),
+            "threads": learner.extractor.threads,
+            "classes": len(learner.labels),
+        }
 
-    setting = {
-        "machine": platform.machine(),
-        "threads": learner.extractor.threads,
-        "classes": len(learner.labels),
-    }
     peaks = {"predict_peak_bytes": ram.predict_peak_bytes, "learn_peak_bytes": ram.learn_peak_bytes}
     names = {
-        "predict": "predict, from an array",
+        "paced": "predict, at a camera's pace",
+        "paced_slowest": f"  the slowest of {REPEATS}",
+        "predict": "predict, back to back",
         "predict_jpeg": "predict, from a JPEG",
         "predict_many": "predict_many, each",
         "learn_20": f"learn_class of {LESSON_IMAGES}, saved",
@@ -102,6 +109,13 @@ def _scratch_learner(args: argparse.Namespace, path: Path) -> Learner:
 def _jpeg(image: Image.Image) -> bytes:
     image.save(file := io.BytesIO(), "JPEG", quality=90)
     return file.getvalue()
+
+
+def _paced_ms(learner: Learner, frame: Array) -> float:
+    """After a pause and on a fresh copy, as a camera gives a frame, so that caches are cold."""
+    time.sleep(FRAME_GAP_S)
+    fresh = frame.copy()
+    return _median_ms(lambda: learner.predict(fresh), 1)
 
 
 def _median_ms(work: Callable[[], object], repeats: int) -> float:

@@ -103,6 +103,7 @@ def test_bench_leaves_the_model_as_it_was(path, capsys):
     assert [file.read_bytes() for file in path.parent.iterdir()] == [before]
 
 
-def test_bench_without_a_model(tiny, capsys):
+def test_bench_without_a_model(tiny, capsys, caplog):
     assert main(["bench", "--extractor", str(tiny.path), "--threads", "1"]) == 0
+    assert not caplog.records
     assert "predict, from a JPEG" in capsys.readouterr().out
