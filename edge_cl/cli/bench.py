@@ -14,7 +14,7 @@ from PIL import Image
 
 from ..arrays import Array
 from ..learner import Learner
-from .common import Commands, Exit, add_command, open_learner, progress_bar, show
+from .common import Commands, Exit, add_command, progress_bar, show
 
 FRAME_SIZE = 640, 480
 LESSON_IMAGES = 20
@@ -30,7 +30,6 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument("--extractor", metavar="FILE", type=Path, help="ONNX extractor")
     parser.add_argument("--threads", metavar="N", type=int, help="cores to use (default: up to 4)")
-    parser.set_defaults(accept_rate=1.0, allow_volatile=True)  # Its model is thrown away.
 
 
 def bench(args: argparse.Namespace) -> int:
@@ -101,7 +100,7 @@ def _scratch_learner(args: argparse.Namespace, path: Path) -> Learner:
 
         extractor = args.extractor or default_extractor()
         return Learner.create(path, extractor, threads=args.threads, allow_volatile=True)
-    with open_learner(args, read_only=True) as original:
+    with Learner.open(args.model, args.extractor, read_only=True, threads=args.threads) as original:
         original.save_copy(path, copy_extractor=False)
         return Learner.open(path, original.extractor, allow_volatile=True)
 
