@@ -100,7 +100,9 @@ def _scratch_learner(args: argparse.Namespace, path: Path) -> Learner:
 
         extractor = args.extractor or default_extractor()
         return Learner.create(path, extractor, threads=args.threads, allow_volatile=True)
-    with Learner.open(args.model, args.extractor, read_only=True, threads=args.threads) as original:
+    with Learner.open(
+        args.model, args.extractor, read_only=True, threads=args.threads, allow_volatile=True
+    ) as original:
         original.save_copy(path, copy_extractor=False)
         return Learner.open(path, original.extractor, allow_volatile=True)
 
