@@ -19,6 +19,7 @@ from .frozen_framing import resized
 from .frozen_scorers import frozen_scorer
 from .graph import FEATURES, Algebra, as_model
 from .layers import PIXELS
+from .portable import without_integers
 from .sources.surgery import upgraded
 from .sources.survey import image_input
 
@@ -26,15 +27,18 @@ REJECTED = -1
 _FLOAT = np.finfo(np.float32)
 
 
-def frozen(learner: Learner, frame: Size | None = None) -> bytes:
+def frozen(learner: Learner, frame: Size | None = None, *, integer: bool = False) -> bytes:
     """The ONNX file. docs/freezing.md describes its input, outputs and metadata.
 
     With `frame`, a width and a height, it takes whole frames and crops and resizes them itself.
+    `integer` keeps the extractor's 8-bit operators, which few runtimes but onnxruntime take.
     """
     predictor, extractor, graph = learner.predictor(), learner.extractor, Algebra()
     model = predictor.model
     if extractor.takes_images:
         result = _from_pixels(_extractor_model(extractor), frame, model.region)
+        if not integer:
+            without_integers(result.graph, FEATURES)
     elif frame:
         raise BadArgument("this model takes feature vectors, not frames")
     else:

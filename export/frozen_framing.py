@@ -28,7 +28,7 @@ def resized(g: Algebra, frames: str, frame: Size, region: Region, resizer: Resiz
     samples = g.op("Gather", samples, g.constant(columns, np.int64), axis=3)
     wide = g.op("Cast", samples, to=TensorProto.INT32)  # [n, height, down, width, across, 3]
     sums = g.op("ReduceSum", wide, g.whole(2, 4), keepdims=0)
-    return g.op("Gather", g.constant(_means(across, down), np.uint8), sums)
+    return g.op("Cast", g.op("Gather", _means(across, down), sums), to=TensorProto.UINT8)
 
 
 def _by_area(g: Algebra, frames: str, frame: Size, region: Region, resizer: Resizer) -> str:

@@ -37,6 +37,10 @@ class Graph:
         self._nodes[-1].output.extend(f"{first}_{slot}" for slot in range(1, outputs))
         return list(self._nodes[-1].output)
 
+    def keep(self, node: onnx.NodeProto) -> None:
+        """Take over a node of another graph."""
+        self._nodes.append(node)
+
     def rename(self, tensor: str, name: str) -> None:
         for node in self._nodes:
             for names in (node.input, node.output):

@@ -37,6 +37,11 @@ def register(commands: Commands) -> None:
         type=image_size,
         help="take whole frames of this size, as 640x480, and crop and resize them in the graph",
     )
+    parser.add_argument(
+        "--integer",
+        action="store_true",
+        help="keep the extractor's 8-bit operators: smaller and faster, but for onnxruntime only",
+    )
     add_accept_rate(parser)
     parser.add_argument(
         "--check", metavar="FOLDER", type=Path, help="compare the graph with `predict` on images"
@@ -52,7 +57,7 @@ def freeze(args: argparse.Namespace) -> int:
         if args.check and not learner.extractor.takes_images:
             raise BadArgument("--check reads images, and this model takes feature vectors")
         files = images_at(args.check) if args.check else []
-        data = frozen(learner, args.frame)
+        data = frozen(learner, args.frame, integer=args.integer)
         session = start_session(data, learner.extractor.threads)
         differing, confidence_error = _compare_with_predict(learner, session, files, args.frame)
         labels, region = learner.labels, WHOLE_FRAME if args.frame else learner.region

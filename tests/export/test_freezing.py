@@ -206,7 +206,7 @@ def test_the_command_writes_labels_and_region(run, path, train):
 
 def test_check_notices_a_difference(run, path, train, monkeypatch):
     other = Learner.open(path, accept_rate=1e-9)
-    monkeypatch.setattr(freezing, "frozen", lambda *_: frozen(other))
+    monkeypatch.setattr(freezing, "frozen", lambda *_, **__: frozen(other))
     _, err = run("freeze", path, "-o", path.with_suffix(".onnx"), "--check", train, code=1)
     assert "bolt/0.png" in err
 
