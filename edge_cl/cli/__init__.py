@@ -22,6 +22,7 @@ from . import (
     remote,
     report,
     serve,
+    station,
     train,
 )
 from .common import Commands, Exit, print_error
@@ -61,6 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         export,
         train,
         freeze,
+        station,
         serve,
     ):
         module.register(commands)

@@ -2,15 +2,23 @@
 
 import argparse
 import tempfile
+import time
+from collections.abc import Generator
+from itertools import count
 from pathlib import Path
 
+from ..arrays import Array
+from ..errors import BadArgument, Unsupported, requires_extra
 from ..learner import Learner
 from .common import Commands, Exit, add_command, progress_bar, show
+from .service import start_logging
+from .station import add_outputs, log, operate
 
 CLASSES = 8
 TEACHING_IMAGES = 20
 TEST_IMAGES = 15
 UNTAUGHT = ("hex key", "chain link", "plate")
+BELT_TAUGHT, BELT_UNTAUGHT = ("bolt", "hex nut", "gear", "bearing"), ("wrench", "plate")
 
 
 def register(commands: Commands) -> None:
@@ -18,10 +26,18 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--extractor", metavar="FILE", type=Path, help="ONNX extractor (default: download one)"
     )
+    parser.add_argument(
+        "--station", action="store_true", help="run a station on a rendered belt, with its page"
+    )
+    add_outputs(parser)
 
 
 def demo(args: argparse.Namespace) -> int:
     """Teach rendered machine parts one by one, then score unseen ones. Needs no data."""
+    if args.station:
+        return station_demo(args)
+    if args.listen or args.mqtt:
+        raise BadArgument("--listen and --mqtt go with --station")
     import numpy as np
 
     from ..demo import PARTS, photographs
@@ -75,4 +91,36 @@ def demo(args: argparse.Namespace) -> int:
         f"{scores['accepted']:.1%} accepted\n{len(answers) - len(taught)} images of parts never "
         f'taught: {scores["untaught_rejected"]:.1%} answered "none of these"\n\n{report}',
     )
+    return Exit.DONE
+
+
+def station_demo(args: argparse.Namespace) -> int:
+    import numpy as np
+
+    from ..demo.belt import FPS, belt_frames
+    from ..export import default_extractor
+
+    with requires_extra("station", Unsupported):
+        from ..station import Camera, Frame, Layout, Station
+
+    def running_belt() -> Generator[Array, None, None]:
+        parts = (
+            str(part) for _ in count() for part in rng.permutation(BELT_TAUGHT + BELT_UNTAUGHT)
+        )
+        for pixels in belt_frames(parts, rng):
+            time.sleep(-time.monotonic() % (1 / FPS))
+            yield pixels
+
+    start_logging()
+    rng = np.random.default_rng(0)
+    extractor = args.extractor or default_extractor()
+    with Learner.create(None, extractor, budget="256KiB", max_classes=20) as learner:
+        for part in BELT_TAUGHT:
+            frames = belt_frames([part] * TEACHING_IMAGES, rng, step=140, spacing=840)
+            lesson = (Frame(pixels, n, n / FPS, n / FPS) for n, pixels in enumerate(frames))
+            result = Station(learner, Layout("find")).teach(lesson, part)
+            log.info("learned %s from %d rendered images", part, result.images)
+        log.info("not taught, for you to teach: %s. Ctrl-C ends it", ", ".join(BELT_UNTAUGHT))
+        with Camera(running_belt) as source:
+            operate(args, Station(learner, Layout("find")), source)
     return Exit.DONE

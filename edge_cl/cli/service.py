@@ -43,7 +43,10 @@ def add_size(parser: argparse.ArgumentParser) -> None:
 
 def open_camera(args: argparse.Namespace) -> "Source":
     with requires_extra("station", Unsupported):
+        import cv2
+
         from ..station import open_source
+    cv2.setNumThreads(1)  # Its jobs here are too small to share.
     return open_source(args.source, args.size)
 
 

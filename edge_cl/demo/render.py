@@ -43,11 +43,7 @@ def photographs(part: str, count: int, rng: np.random.Generator) -> Iterator[Ima
 
 
 def photograph(part: str, pose: Pose, light: Light, rng: np.random.Generator) -> Image.Image:
-    axis = np.linspace(-1, 1, SIDE, dtype=np.float32)
-    u, v = np.meshgrid((axis - pose.x) / pose.size, (axis - pose.y) / pose.size)
-    cos, sin = np.cos(pose.angle), np.sin(pose.angle)
-    height = PARTS[part](cos * u + sin * v, cos * v - sin * u)
-
+    u, v, height = _placed(part, pose)
     towards_x, towards_y = np.cos(light.direction), np.sin(light.direction)
     slope_y, slope_x = np.gradient(height, 2 / SIDE)
     facing = (1 - 0.7 * (slope_x * towards_x + slope_y * towards_y)) / np.sqrt(
@@ -62,6 +58,21 @@ def photograph(part: str, pose: Pose, light: Light, rng: np.random.Generator) ->
     colour = grey[..., None] * tint * light.brightness * (1 + light.warmth, 1, 1 - light.warmth)
     colour += 0.01 * rng.standard_normal((SIDE, SIDE, 1), np.float32)
     return Image.fromarray((255 * colour.clip(0, 1)).astype(np.uint8))
+
+
+def cutout(part: str, pose: Pose, light: Light, rng: np.random.Generator) -> Image.Image:
+    """A photograph that is transparent around the part."""
+    picture = photograph(part, pose, light, rng)
+    picture.putalpha(Image.fromarray(_placed(part, pose)[2] > 0))
+    return picture
+
+
+def _placed(part: str, pose: Pose) -> tuple[Array, Array, Array]:
+    """For each pixel: where it is from the part's centre, and the part's height there."""
+    axis = np.linspace(-1, 1, SIDE, dtype=np.float32)
+    u, v = np.meshgrid((axis - pose.x) / pose.size, (axis - pose.y) / pose.size)
+    cos, sin = np.cos(pose.angle), np.sin(pose.angle)
+    return u, v, PARTS[part](cos * u + sin * v, cos * v - sin * u)
 
 
 def _mottle(rng: np.random.Generator) -> Array:

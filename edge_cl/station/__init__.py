@@ -1,5 +1,22 @@
-"""Camera in, events out. It needs the [station] extra; docs/station.md is the guide."""
+"""Camera in, events out. It needs the [station] extra; docs/station.md is the guide.
 
-from .sources import CameraError, Frame, Source, open_source
+`mqtt.Publisher` and `web.Server` are imported by those who use them: each costs RAM.
+"""
 
-__all__ = ["CameraError", "Frame", "Source", "open_source"]
+from .finder import Finder
+from .layout import Layout
+from .sources import Camera, CameraError, Frame, Source, open_source
+from .station import Station
+from .tracker import Tracker
+
+__all__ = [
+    "Camera",
+    "CameraError",
+    "Finder",
+    "Frame",
+    "Layout",
+    "Source",
+    "Station",
+    "Tracker",
+    "open_source",
+]

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
-from station_rig import MjpegCamera, eventually, plain, write_video
 
+from benchmarks.rig import MjpegCamera, eventually, plain, write_video
 from edge_cl import BadArgument, Learner
 from edge_cl.firmware_bridge import CAMERA
 from edge_cl.station import CameraError, open_source, sources
