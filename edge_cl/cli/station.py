@@ -158,6 +158,8 @@ def operate(
             )
             stack.enter_context(publisher)
         ready()
+        regions = ", ".join(station.regions) or "no region yet"
+        log.info("finding things" if station.layout.mode == "find" else f"watching: {regions}")
         if not station.learner.labels:
             log.info("the model has no classes yet, so every answer is 'none of these'")
         station.run(source, stop)

@@ -12,12 +12,13 @@ from .pictures import ChangeDetector, shrunk
 
 log = logging.getLogger(__package__)
 
-# Frames are compared as a grid of cells, and colours in levels of 255. The values were chosen on
-# `benchmarks/station.py --tuning`.
+# Frames are compared as a grid of cells, and colours in levels of 255. The values were tried on
+# belts that benchmarks/belt.py composes from eth80's training views.
 CELLS = 160 * 120
 FIRST_FRAMES = 7  # Their median leaves out what moves meanwhile.
 SURE, LIKELY = 12, 6  # the least difference that starts a thing, and the least that extends one
 SURE_DEVIATIONS, LIKELY_DEVIATIONS = 7, 4  # the same, for a cell that is noisy
+SHAKE_CELLS = 0.6  # A camera that trembles moves the edges of the background by so much.
 MIN_CELLS = 16  # 16 by 16 pixels of a 640x480 frame
 MAX_THINGS = 32
 GAP_CELLS = 2  # Pieces this close are one thing.
@@ -203,6 +204,7 @@ class Background:
         self._measure_light(cells)
         self.expected = np.minimum(self._picture * self._field, 255 + DARK)
         distance = self._distance = _largest(cv2.absdiff(cells, self.expected))
+        distance = distance * (distance > SHAKE_CELLS * _edges(self.expected))
         sure = distance > np.maximum(SURE_DEVIATIONS * self._deviation, SURE)
         return sure, distance > np.maximum(LIKELY_DEVIATIONS * self._deviation, LIKELY)
 

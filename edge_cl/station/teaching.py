@@ -70,6 +70,7 @@ class LiveLesson:
                 self._timer.cancel()
             if self.gathering:
                 self._timer = threading.Timer(seconds, self.try_commit)
+                self._timer.daemon = True
                 self._timer.start()
 
     def commit(self) -> LessonResult:

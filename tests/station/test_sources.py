@@ -1,8 +1,12 @@
 """Cameras and files: the newest frame, in RGB, and a clear word when there is none."""
 
 import queue
+import socket
+import struct
 import sys
+import threading
 import time
+from contextlib import suppress
 from types import SimpleNamespace
 
 import cv2
@@ -70,6 +74,42 @@ def test_a_network_camera_is_reported_and_reconnected_without_its_password(caplo
             assert source.connected
     assert (caplog.text.count("is lost"), caplog.text.count("is back")) == (1, 1)
     assert "secret" not in f"{lost.value} {caplog.text} {capfd.readouterr()}"
+
+
+def answer_rtsp(connection, video):
+    """Just enough of RTSP to send MPEG-TS over its own connection, and then fall silent."""
+    session = "v=0\r\nm=video 0 RTP/AVP 33\r\na=control:video\r\n"
+    with connection, suppress(OSError):
+        while request := connection.recv(4096).decode(errors="replace"):
+            refused = request.startswith("SETUP") and "TCP" not in request
+            body = session if request.startswith("DESCRIBE") else ""
+            head = [
+                "RTSP/1.0 461 Unsupported Transport" if refused else "RTSP/1.0 200 OK",
+                *(line for line in request.splitlines() if line.startswith("CSeq")),
+                "Session: 1\r\nTransport: RTP/AVP/TCP;interleaved=0-1",
+                f"Content-Length: {len(body)}",
+            ]
+            connection.sendall("\r\n".join([*head, "", body]).encode())
+            for number in range(len(video) // 188 * request.startswith("PLAY")):
+                header = struct.pack(">cBHBBHII", b"$", 0, 200, 0x80, 33, number, 0, 1)
+                connection.sendall(header + video[188 * number :][:188])
+
+
+def test_an_rtsp_camera_that_falls_silent_is_reconnected(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "TIMEOUT_S", 1.0)
+    videos = [
+        write_video(tmp_path / "a.ts", [plain(c)] * 250, "mpg2").read_bytes() for c in (RED, BLUE)
+    ]
+
+    def serve():
+        for video in videos:
+            answer_rtsp(listener.accept()[0], video)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        with open_source(f"rtsp://127.0.0.1:{listener.getsockname()[1]}/stream") as source:
+            for colour in (RED, BLUE):
+                eventually(lambda c=colour: (frame := source.read(1)) and shows(frame.pixels, c))
 
 
 class QueueingDriver:

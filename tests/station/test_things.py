@@ -158,3 +158,15 @@ def test_a_lesson_takes_whole_things_and_warns_of_several(tiny):
         [film.frame((RED, x, 20), (RED, x, 300)) for x in (100, 150, 200)], "red"
     )
     assert result.images == 6 and "several things" in result.warnings[-1]
+
+
+def test_a_camera_that_trembles_finds_nothing_on_a_marked_belt(learner):
+    film, rng = Film(Station(learner, FIND)), np.random.default_rng(0)
+    for _ in range(60):
+        x, y = rng.integers(-1, 2, 2)
+        marks = [
+            (block(colour, 41), left + x, 61 + y)
+            for colour, left in (("white", 99), ("black", 301))
+        ]
+        assert film.show(*marks) == []
+    assert film.move(RED, range(-120, 400, 30), beside=marks) == ["red"]

@@ -9,7 +9,7 @@ const $ = (id) => document.getElementById(id);
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const percent = (share) => `${Math.round(100 * share)}%`;
 const counted = (count, one, many = `${one}s`) => `${count} ${count === 1 ? one : many}`;
-const answer = ({ label, confidence }) => (label === null ? "unknown" : `${label} ${percent(confidence)}`);
+const answer = ({ label, confidence }) => (label === null ? "unknown" : `${label} (${percent(confidence)})`);
 
 let status = null;
 let sights = [];
@@ -119,6 +119,10 @@ async function look() {
   sights = view.sights;
   if (!sights.some((sight) => sight.key === chosen)) chosen = null;
   $("boxes").replaceChildren(...sights.map(drawn));
+  for (const row of $("regions").children) {
+    const sight = sights.find(({ key }) => key === JSON.parse(row.dataset.item));
+    row.querySelector(".quiet").textContent = sight ? ` · ${answer(sight)}` : "";
+  }
   if (!view.connected) showHealth("The camera is lost", false);
   else if (!view.ready) showHealth("Learning the background", false);
   else showHealth(status?.read_only ? "Live, read-only" : "Live", true);
@@ -126,11 +130,11 @@ async function look() {
 
 function drawn(sight) {
   const named = status?.layout.mode === "regions";
-  const text = named ? `${answer(sight)}\n${sight.key}` : sight.settled ? answer(sight) : "…";
-  const box = element("div", { className: "box" }, element("span", {}, text));
+  const text = named ? [element("small", {}, `${sight.key}: `), sight.label ?? "?"] : [sight.settled ? answer(sight) : "…"];
+  const box = element("div", { className: "box" }, element("span", {}, ...text));
   if (sight.settled) box.classList.add(sight.label === null ? "unknown" : "known");
   box.classList.toggle("region", named);
-  box.classList.toggle("high", sight.box[1] < (named ? 0.15 : 0.08));
+  box.classList.toggle("high", sight.box[1] < 0.08);
   box.classList.toggle("chosen", sight.key === chosen);
   box.classList.toggle("teaching", sight.teaching);
   return place(box, sight.box);
@@ -277,7 +281,7 @@ function classRow({ label, images }) {
     return to && call("POST", "rename", { label, to });
   };
   const forget = () => confirm(`Forget “${label}”?`) && call("POST", "forget", { label });
-  const name = element("span", {}, element("bdi", {}, label), " ", quiet(counted(images, "picture")));
+  const name = element("span", {}, element("bdi", {}, label), quiet(` · ${counted(images, "picture")}`));
   return element("li", {}, name, button("Rename", rename), button("Forget", forget));
 }
 
@@ -308,7 +312,7 @@ async function refresh() {
   $("region-tools").hidden = layout.mode !== "regions";
   $("background").hidden = layout.mode !== "find";
   fill($("regions"), Object.keys(layout.regions), (name) => element("li", {},
-    element("span", {}, name),
+    element("span", {}, element("bdi", {}, name), quiet("")),
     button("Delete", () => confirm(`Delete “${name}”?`) && setRegions(regions().filter(([other]) => other !== name)))));
   fill($("doubts"), shownDoubts(), doubtRow);
   fill($("classes"), classes, classRow);
