@@ -166,7 +166,7 @@ def nearest(learner: Learner, x: Array) -> Array:
     if predictor.model.method == "residual":
         return np.array([int(predictor(row).nearest) for row in x])
     # The coupling methods run every flow, so a batch gives the same answers in far less time.
-    batches = np.array_split(prepare(x, predictor.model.root), len(x) // 32)
+    batches = np.array_split(prepare(x, predictor.model.root, predictor.model.widths), len(x) // 32)
     among = np.arange(len(learner.labels))
     return np.concatenate([predictor.scorer.scores(b, among).argmin(axis=1) for b in batches])
 

@@ -21,6 +21,7 @@ from .errors import (
     VolatileStorage,
 )
 from .extractors import Extractor
+from .field import CalibrationResult
 from .learner import Learner
 from .lesson import Lesson, LessonResult
 from .prediction import Prediction
@@ -34,6 +35,7 @@ __all__ = [
     "BadExtractor",
     "BadImage",
     "BudgetExceeded",
+    "CalibrationResult",
     "Closed",
     "Conflict",
     "CorruptModel",

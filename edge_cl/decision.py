@@ -1,34 +1,34 @@
-"""From scores to a decision: how sure it is, and whether the image belongs to no class."""
+"""From scores to a decision: how sure it is, and whether the image belongs to no class.
+
+Novelty is one number that is standard normal over genuine images, so one threshold accepts
+`accept_rate` of them. It joins two kinds of evidence. The distance under the class's own flow
+finds unrelated things. The distance along the lines to its nearest rivals finds look-alikes.
+"""
 
 import math
-from statistics import NormalDist, median
+from collections.abc import Sequence
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from .arrays import Array
-from .methods.interface import Scorer
-from .methods.training_set import HeldOut
-from .model.state import SHARPNESS_STEPS, ClassRecord, DistanceStats, Model, as_stored
+from .methods.interface import SHARPNESS, TAIL, Scorer
+from .methods.training_set import Distances
+from .model.state import SHARPNESS_STEPS, Calibration, ClassRecord, DistanceStats, Model
 
-LEAD_WEIGHT = 10
+DEFAULT_ACCEPT_RATE = 0.94
 
 # Likelihoods in hundreds of dimensions are far too sure of themselves. Every lesson tries a range
 # of sharpnesses on its held-out images, and the model keeps a running loss for each.
-SHARPNESS = np.geomspace(3, 400, SHARPNESS_STEPS, dtype=np.float32)
-PRIOR_LOSS = np.log(SHARPNESS / 30) ** 2
-TAIL = 3  # odds fall as this power of the gap in score: real classes have strays
-MEMORY = 0.97  # a lesson; older lessons were judged against fewer classes
+SHARPNESSES = np.geomspace(3, 400, SHARPNESS_STEPS, dtype=np.float32)
+PRIOR_LOSS = np.log(SHARPNESSES / SHARPNESS) ** 2
 
 MIN_DISTANCE = 1e-6
-USUAL_DEVIATION = 0.2
-PRIOR_IMAGES = 10
-FADING, SETTLED_IMAGES = 3, 5
-# One vector says nothing of how its class varies, so only what is plainly unlike it is refused.
-UNKNOWN = DistanceStats(math.log(0.6), 0.4)
-# Altered copies of varied images lie a little further out than real images do.
-ALTERED_MARGIN = 1.4
-ALTERED_WIDENING = 1.7  # The world alters an object in more ways than a lesson's copies do.
+SPAN_WEIGHT = 0.6  # beside the own distance; it has a row in `python -m benchmarks.ablation`
+# As measured on held-out images of real sets. `Calibration.spread` corrects what they miss.
+SPAN_DEVIATION = 0.5
+CORRELATION = 0.5  # between any two pieces of evidence
 
 
 class Decision(NamedTuple):
@@ -41,103 +41,79 @@ class Decision(NamedTuple):
 
 class DecisionRule:
     def __init__(self, model: Model, accept_rate: float) -> None:
-        self._classes = model.classes
-        self.sharpness = _best_sharpness(model.calibration)
-        self.threshold = NormalDist().inv_cdf(accept_rate) if accept_rate < 1 else math.inf
+        self._classes, self._calibration = model.classes, model.calibration
+        self.sharpness = best_sharpness(model.calibration)
+        self.threshold = threshold_for(accept_rate)
 
     def __call__(self, scorer: Scorer, x: Array, among: Array) -> Decision:  # [d], positions
-        scores = scorer.scores(x[None], among)[0]
-        shares = _probabilities(scores, self.sharpness)
+        shares = probabilities(scorer.scores(x[None], among)[0], self.sharpness)
         best = int(shares.argmax())
-        record, confidence = self._classes[among[best]], float(shares[best])
-        usual = record.distances
-        z_score = (scorer.distance(x, among[best]) / usual.mean - 1) / usual.deviation
-        # Doubt, and a small lead over the other classes, hint at something untaught. They are
-        # no reason to reject: learning a similar class would then get a known one rejected.
-        mean_score = float(scores.mean())
-        lead = min((mean_score - float(scores[best])) / max(abs(mean_score), 1.0), 1.0)
-        novelty = z_score - math.log(confidence) - LEAD_WEIGHT * lead
-        return Decision(record, z_score <= self.threshold, confidence, novelty, shares)
+        position = int(among[best])
+        record, distances = self._classes[position], scorer.distances(x[None], position)
+        value = float(Novelty.of(distances, record.distances, self._calibration)(distances)[0])
+        return Decision(record, value <= self.threshold, float(shares[best]), value, shares)
 
 
-def calibrate(
-    held_out: HeldOut, record: ClassRecord, model: Model, images: int
-) -> tuple[DistanceStats, tuple[float, ...]]:
-    """The class's `distances` and the model's `calibration`, after a lesson of `images` more."""
-    return _distance_stats(held_out, record, model, images), _losses(model.calibration, held_out)
+class Novelty(NamedTuple):
+    """For one class: own_weights·log(own) + span_weight·log(span_weights·span + 1) + offset."""
+
+    own_weights: Array  # [V]
+    span_weights: Array  # [V]
+    span_weight: float
+    offset: float
+
+    @classmethod
+    def of(
+        cls, distances: Distances, stats: Sequence[DistanceStats], calibration: Calibration
+    ) -> "Novelty":
+        """Of `distances`, only what is the same for every image of the class is used."""
+        means, deviations = np.array([(each.mean, each.deviation) for each in stats]).T
+        weights, share = distances.view_weights, calibration.field_span_weight or SPAN_WEIGHT
+        share *= bool(distances.directions and calibration.images)
+        own = (1 - share) * weights / _deviation_of_sum(weights) / deviations
+        span = share / SPAN_DEVIATION
+        # One more direction of the usual length keeps the logarithm tame when there are few.
+        offset = -float(own @ means) - span * math.log(distances.directions + 1)
+        spread = _deviation_of_sum(np.array([share, 1 - share])) * calibration.spread
+        scale = 1 / (spread * calibration.field_spread)
+        return cls(
+            own * scale,
+            weights * np.exp(-means - calibration.log_span_scale),
+            span * scale,
+            offset * scale - calibration.field_shift / calibration.field_spread,
+        )
+
+    @property
+    def slope(self) -> float:
+        """About how much it grows when the logarithms of all distances grow by 1."""
+        return float(self.own_weights.sum()) + self.span_weight
+
+    def __call__(self, distances: Distances) -> Array:  # [n]
+        own = np.log(np.maximum(distances.own, MIN_DISTANCE)) @ self.own_weights
+        span = np.log1p(distances.span @ self.span_weights) * self.span_weight
+        novelty: Array = own + span + self.offset
+        return novelty
 
 
-def _distance_stats(
-    held_out: HeldOut, record: ClassRecord, model: Model, images: int
-) -> DistanceStats:
-    real, altered = (held_out.distances[held_out.augmented == kind] for kind in (False, True))
-    distances, widening = real, 1.0
-    if _mean(altered) > ALTERED_MARGIN * _mean(real):
-        # The frames are nearly the same, so only the copies show how the class varies.
-        distances, widening = altered, ALTERED_WIDENING
-    mean, count = _mean(distances), len(distances)
-    if mean < MIN_DISTANCE:
-        return record.distances if record.images else _guessed(model)
-    if record.images >= SETTLED_IMAGES and mean < record.distances.mean / 2:
-        return (
-            record.distances
-        )  # A tight lesson does not make the class's earlier images any nearer.
-    variance = float(distances.var()) * widening**2
-    usual = widening * max(USUAL_DEVIATION, math.sqrt(3 / model.dim))  # few features scatter more
-    if record.images:
-        # Earlier lessons were judged by a class that knew less, so they fade faster than by count.
-        old, kept = record.distances, ((record.images - 1) / (record.images - 1 + images)) ** FADING
-        shift = mean - old.mean
-        variance = (1 - kept) * (variance + kept * shift**2) + kept * (
-            old.mean * old.deviation
-        ) ** 2
-        mean -= kept * shift
-        least = usual * math.sqrt(_inflation(record.images + images) - 0.75)
-        return DistanceStats(math.log(mean), max(math.sqrt(variance) / mean, least))
-    squares = count * variance / mean**2 + PRIOR_IMAGES * usual**2
-    return DistanceStats(
-        math.log(mean), math.sqrt(squares / (count - 1 + PRIOR_IMAGES) * _inflation(count))
-    )
+def _deviation_of_sum(weights: Array) -> float:
+    """Of standard normal values, added with weights that add up to 1."""
+    return math.sqrt(CORRELATION + (1 - CORRELATION) * float(weights @ weights))
 
 
-def _mean(distances: Array) -> float:
-    return float(distances.mean()) if len(distances) else 0.0
+def threshold_for(accept_rate: float) -> float:
+    return NormalDist().inv_cdf(accept_rate) if accept_rate < 1 else math.inf
 
 
-def _inflation(count: int) -> float:
-    """The growth in variance from knowing a mean by so few distances, which share their images."""
-    return 1 + 1 / count + 6 / count**2
-
-
-def _guessed(model: Model) -> DistanceStats:
-    """Two images of a class are twice as far apart, squared, as one is from the mean."""
-    known = [record.distances for record in model.classes if record.images > 1]
-    if not known:
-        return UNKNOWN
-    distance = 2 * median(stats.mean for stats in known)
-    return DistanceStats(math.log(distance), max(stats.deviation for stats in known))
-
-
-def _probabilities(scores: Array, sharpness: float | Array) -> Array:  # [..., classes]
+def probabilities(scores: Array, sharpness: float | Array) -> Array:  # [..., classes]
     best = scores.min(axis=-1, keepdims=True)
     odds = (1 + (scores - best) / np.maximum(np.abs(best), 1.0) * (sharpness / TAIL)) ** -TAIL
     shares: Array = odds / odds.sum(axis=-1, keepdims=True)
     return shares
 
 
-def _best_sharpness(calibration: tuple[float, ...]) -> float:
-    losses = np.array(calibration) + PRIOR_LOSS
+def best_sharpness(calibration: Calibration) -> float:
+    if calibration.field_sharpness:
+        return calibration.field_sharpness
+    losses = np.array(calibration.sharpness_losses) + PRIOR_LOSS
     weights = np.exp(losses.min() - losses)
-    return float(np.exp(weights @ np.log(SHARPNESS) / weights.sum()))
-
-
-def _losses(calibration: tuple[float, ...], held_out: HeldOut) -> tuple[float, ...]:
-    scores = held_out.scores.astype(np.float32)
-    rivals, own = scores[:, :-1], scores[:, -1]
-    if not rivals.size:
-        return calibration
-    confidence = _probabilities(scores, SHARPNESS[:, None, None]).max(axis=-1).clip(1e-3, 1 - 1e-3)
-    right = own <= rivals.min(axis=1)
-    losses = -np.log(np.where(right, confidence, 1 - confidence)).sum(axis=1)
-    total = MEMORY * np.array(calibration) + losses
-    return as_stored(total - total.min())
+    return float(np.exp(weights @ np.log(SHARPNESSES) / weights.sum()))

@@ -78,7 +78,7 @@ def describe(before: Model, after: Model) -> str:
 def resize(model: Model, budget: int | str | None, max_classes: int | None) -> Model:
     budget_bytes, max_classes, plan = plan_for(
         model.method,
-        model.dim,
+        model.widths if model.classes else model.views,  # Classes cannot gain a view.
         model.budget_bytes if budget is None else budget,
         model.max_classes if max_classes is None else max_classes,
     )

@@ -1,14 +1,17 @@
 """The runtime's front door."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 from . import editing
+from .decision import DEFAULT_ACCEPT_RATE
 from .editing import OnConflict
 from .errors import BadArgument, BadImage, NoClasses
 from .extractors.extractor import NOTHING_TO_CROP, Extractor
+from .field import CalibrationResult, FieldImages
 from .inputs.images import WHOLE_FRAME, ColorOrder, Framing, ImageLike, Images, clean_region
 from .inputs.numbers import share
 from .inputs.resizing import Region
@@ -28,7 +31,6 @@ PathLike = str | os.PathLike[str]
 DEFAULT_BUDGET = "1MiB"
 DEFAULT_MAX_CLASSES = 100
 DEFAULT_KEEP_LIMIT = "256MiB"
-DEFAULT_ACCEPT_RATE = 0.94
 
 
 class Learner:
@@ -178,8 +180,23 @@ class Learner:
         self._store.check_writable()
         predictor = self.predictor()
         stream = self.extractor.stream(self.extractor.each(images), self._framing)
-        pool = Pool(stream, predictor.model, lambda x: predictor(x).label is not None)
-        return self._store.commit(pool.teach, "learn_unlabeled")
+        return self._store.commit(Pool(stream, predictor).teach, "learn_unlabeled")
+
+    def calibrate(self, images_by_label: Mapping[str, Images]) -> CalibrationResult:
+        """Set the limits and the confidence from field images, without learning them.
+
+        Labels that were never taught are things to reject.
+        """
+        self._store.check_writable()
+        self.predictor()  # Refuse a model without classes before any image is read.
+        if not isinstance(images_by_label, Mapping):
+            raise BadArgument('calibrate takes images by label, as in {"bolt": "photos/bolt"}')
+        streams = [
+            (clean_label(label), self.extractor.stream(self.extractor.each(images), self._framing))
+            for label, images in images_by_label.items()
+        ]
+        field = FieldImages(streams, self.extractor.dim)
+        return self._store.commit(partial(field.calibrate, self._accept_rate), "calibrate")
 
     def predict(
         self,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from types import TracebackType
 from typing import Literal, Self
@@ -10,15 +10,16 @@ from typing import Literal, Self
 import numpy as np
 
 from .arrays import Array
-from .decision import calibrate
+from .calibration import calibrate
 from .errors import BadArgument, Closed, Conflict
 from .extractors import Extractor
 from .inputs.images import Framing, ImageLike, Images
 from .inputs.numbers import whole_number
 from .methods import METHODS
-from .methods.training_set import Collector, HeldOut, TrainingSet
+from .methods.collector import Collector
+from .methods.training_set import HeldOut, TrainingSet, mean_square, typical_distance
 from .model.limits import check_room
-from .model.state import MAX_ID, ClassRecord, Model, clean_label
+from .model.state import MAX_ID, NO_CLASS, ClassRecord, Model, clean_label
 from .storage.store import Store
 
 IfExists = Literal["add", "replace", "error"]
@@ -26,10 +27,11 @@ Progress = Callable[[int], object]  # called with the number of images read so f
 
 MAX_STEPS = 1_000_000
 FEW_IMAGES = 5
-DUPLICATE_DISTANCE = 0.012  # squared, between unit vectors
-DUPLICATE_SHARE = 0.3  # of the squared distance from an image to its altered copy
-COMPARED = 64
+# These only decide when to warn.
+DUPLICATE_DISTANCE = 0.012  # squared, for each view
 CONFUSED_SHARE = 0.25
+PREVIEWED = 64
+MAX_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class LessonResult:
     loss_before: float = 0.0  # the class's negative log-likelihood, up to a constant
     loss_after: float = 0.0
     repeated: bool = False  # the class had these very images already, so nothing changed
+    left_out: list[int] = field(default_factory=list)  # blank or stray images, counted from 0
 
 
 class Lesson:
@@ -81,7 +84,8 @@ class Lesson:
         _target(model, request)  # Refuse now what commit would refuse after all the images.
         self._store, self._extractor = store, extractor
         self._framing, self._request = framing, request
-        self._collector: Collector | None = Collector(model, METHODS[model.method].sample_size)
+        sample_size = METHODS[model.method].sample_size
+        self._collector: Collector | None = Collector(model, extractor, sample_size)
         self.result: LessonResult | None = None
 
     @property
@@ -99,7 +103,7 @@ class Lesson:
         """What is poor about the lesson so far."""
         if self.result:
             return self.result.warnings
-        return _image_warnings(self.images, self._open().preview(COMPARED))
+        return _image_warnings(self.images, _are_duplicates(self._open().preview(PREVIEWED)))
 
     def add(self, image: ImageLike, *, region: Sequence[float] | None = None) -> None:
         """Add one image. If it is refused, the lesson goes on without it."""
@@ -124,7 +128,7 @@ class Lesson:
 
     def commit(self) -> LessonResult:
         """Fit the class and save. If that fails the lesson stays open, to be tried again."""
-        data = self._open().training_set(self._extractor.embed)
+        data = self._open().training_set()
         self.result = self._store.commit(partial(teach, self._request, data), "learn")
         self._collector = None
         return self.result
@@ -155,25 +159,26 @@ def teach(request: Request, data: TrainingSet, before: Model) -> tuple[Model, Le
     record = _target(before, request)
     if request.if_exists == "replace":
         record = ClassRecord(record.id, record.label)
-    result = partial(LessonResult, record.label, record.id, data.images)
+    result = partial(LessonResult, record.label, record.id, data.images + len(data.left_out))
     if record.images and before.has_lesson(record.id, data.digest):
         warning = "these images were already learned for this class; nothing changed"
         return before, result([warning], repeated=True)
-    if before.classes and data.root != before.root:
-        raise Conflict(
-            "another lesson gave the model features of another kind; teach this one again"
-        )
+    if data.widths != before.widths or (before.classes and data.root != before.root):
+        raise Conflict("the model has changed to features of another kind; teach this lesson again")
 
     fit = METHODS[before.method].learn(before, record, data, request.steps)
-    distances, calibration = calibrate(fit.held_out, record, before, data.images)
+    distances, calibration = calibrate(fit.held_out, data, record, before)
     taught = replace(fit.model.get(record.label), last_lesson=data.digest, distances=distances)
-    model = fit.model if record.images else fit.model.without_lessons([record.id])
+    # A new class may have a use for a pool of unlabeled images that was learned before.
+    model = fit.model if record.images else fit.model.without_lessons([record.id, NO_CLASS])
     model = model.with_class(taught).with_lesson(record.id, data.digest)
     model = replace(model, root=data.root, calibration=calibration)
 
-    warnings = _image_warnings(taught.images, data.sample[~data.augmented], data.shifts)
-    warnings += _rival_warnings(fit.held_out, before.rivals_of(record))
-    return model, result(warnings, fit.loss_before, fit.loss_after)
+    alike = data.images > 1 and (data.is_burst or _are_duplicates(data.sample))
+    warnings = _left_out_warnings(data.left_out) + _image_warnings(taught.images, alike)
+    if fit.held_out and not record.images:  # What is added is often the model's mistakes.
+        warnings += _rival_warnings(fit.held_out, before.rivals_of(record))
+    return model, result(warnings, fit.loss_before, fit.loss_after, left_out=[*data.left_out])
 
 
 def _target(model: Model, request: Request) -> ClassRecord:
@@ -206,18 +211,24 @@ def _unused_label(model: Model, number: int) -> str:
     return f"class-{number}"
 
 
-def _image_warnings(images: int, sample: Array, shifts: Array | None = None) -> list[str]:
-    """`sample` holds prepared features of some of the images."""
+def _are_duplicates(sample: Array) -> bool:  # prepared features
+    return len(sample) > 1 and typical_distance(sample) < DUPLICATE_DISTANCE * mean_square(sample)
+
+
+def _image_warnings(images: int, alike: bool) -> list[str]:
     warnings = []
     if images < FEW_IMAGES:
         warnings.append(f"only {images} of at least {FEW_IMAGES} images; 20 varied ones are better")
-    if len(sample := sample[:COMPARED]) > 1:
-        altered = 0.0 if shifts is None else float(np.square(shifts).sum()) / max(len(shifts), 1)
-        limit = max(DUPLICATE_DISTANCE, DUPLICATE_SHARE * altered)
-        distances = 2 - 2 * sample @ sample.T
-        if np.mean(distances[np.triu_indices(len(sample), 1)] < limit) > 0.5:
-            warnings.append("the images are near-duplicates; vary the pose, distance and light")
+    if alike:
+        warnings.append("the images are near-duplicates; vary the pose, distance and light")
     return warnings
+
+
+def _left_out_warnings(places: Sequence[int]) -> list[str]:
+    named = ", ".join(map(str, places[:MAX_NAMED])) + ", ..." * (len(places) > MAX_NAMED)
+    return [f"left out {len(places)} blank or stray images (counting from 0): {named}"] * bool(
+        places
+    )
 
 
 def _rival_warnings(held_out: HeldOut, rivals: Sequence[ClassRecord]) -> list[str]:

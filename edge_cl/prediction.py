@@ -21,7 +21,7 @@ class Prediction:
     class_id: int | None
     nearest: str  # the best label, accepted or not
     confidence: float  # the chance that `nearest` is right, if any class is
-    novelty: float  # higher is stranger
+    novelty: float  # in standard deviations of genuine images; it alone decides `label`
     _labels: list[str] = field(repr=False, compare=False)
     _probabilities: Array = field(repr=False, compare=False)
 
@@ -54,7 +54,8 @@ class Predictor:
         return narrowed
 
     def __call__(self, features: Array) -> Prediction:
-        decision = self.rule(self.scorer, prepare(features, self.model.root), self._positions)
+        x = prepare(features, self.model.root, self.model.widths)
+        decision = self.rule(self.scorer, x, self._positions)
         record = decision.record
         return Prediction(
             record.label if decision.accepted else None,

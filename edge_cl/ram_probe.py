@@ -9,10 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from .arrays import Array
+from .decision import DEFAULT_ACCEPT_RATE
 from .extractors import Extractor
-from .learner import DEFAULT_ACCEPT_RATE, Learner
+from .learner import Learner
 from .methods import METHODS, SIZINGS
 from .model.file_format import encode
+from .storage.companion import vectors_for
 from .storage.store import Store, parse
 
 FRAME = 480, 640, 3
@@ -55,12 +57,12 @@ def main(threads: str, file: str | None = None) -> dict[str, int]:
         extractor.embed_one(next(noise(extractor, 1)))
     loaded = resident_bytes()
     model = parse(sys.stdin.buffer.read(), Path("the model"), SIZINGS)
-    extractor = extractor or Extractor(bytes.fromhex(model.extractor_identity), model.dim)
+    extractor = extractor or vectors_for(model)
     learner = Learner(Store(model, None, SIZINGS), extractor, "rgb", DEFAULT_ACCEPT_RATE)
-    x = np.zeros(model.dim, np.float32)
+    x = np.zeros(sum(model.widths), np.float32)
     for position in range(len(model.classes)):
         learner.predictor().scorer.scores(x[None], np.array([position]))
-        learner.predictor().scorer.distance(x, position)
+        learner.predictor().scorer.distances(x[None], position)
     for image in noise(extractor, 3 * bool(model.classes)):
         learner.predict(image)
     held, predicting = resident_bytes() - loaded, resident_bytes("VmHWM")

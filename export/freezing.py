@@ -6,17 +6,19 @@ import numpy as np
 import onnx
 from onnx import TensorProto, compose, helper
 
-from ..decision import LEAD_WEIGHT, TAIL
+from ..decision import MIN_DISTANCE, Novelty
 from ..errors import BadArgument, ExtractorMismatch, Unsupported
 from ..extractors import Extractor
 from ..extractors.identity import METADATA_PREFIX, onnx_identity
 from ..extractors.network import RESAMPLE_KEY
+from ..flows.features import starts
 from ..inputs.images import WHOLE_FRAME
 from ..inputs.resizing import Region, Resizer, Size
 from ..learner import Learner
+from ..methods.interface import TAIL
 from ..prediction import Predictor
 from .frozen_framing import resized
-from .frozen_scorers import frozen_scorer
+from .frozen_scorers import FrozenScorer, frozen_scorer
 from .graph import FEATURES, Algebra, as_model
 from .layers import PIXELS
 from .portable import without_integers
@@ -67,50 +69,65 @@ def frozen(learner: Learner, frame: Size | None = None, *, integer: bool = False
 
 def _answers(g: Algebra, predictor: Predictor) -> dict[str, str]:
     """`DecisionRule.__call__`, for a batch."""
-    classes = predictor.model.classes
-    scorer = frozen_scorer(
-        g, predictor.scorer, predictor.model.dim, _unit_vectors(g, predictor.model.root)
-    )
+    model = predictor.model
+    views = [
+        _prepared(g, g.columns(FEATURES, first, width), model.root)
+        for first, width in zip(starts(model.widths), model.widths, strict=True)
+    ]
+    scorer = frozen_scorer(g, predictor.scorer, views)
     scores = scorer.scores()
     nearest = g.op("ArgMin", scores, axis=1)
     best = g.picked(scores, nearest)
 
-    def lead_over(others: str, unit: str) -> str:
-        return g.op("Div", g.op("Sub", others, best), g.op("Max", g.op("Abs", unit), 1.0))
-
-    gaps = g.op("Mul", lead_over(scores, best), predictor.rule.sharpness / TAIL)
+    unit = g.op("Max", g.op("Max", best, g.op("Mul", best, -1.0)), 1.0)
+    gaps = g.op(
+        "Mul", g.op("Div", g.op("Sub", scores, best), unit), predictor.rule.sharpness / TAIL
+    )
     odds = g.op("Pow", g.op("Add", gaps, 1.0), -TAIL)
     probabilities = g.op("Div", odds, g.total(odds))
-    confidence = g.picked(probabilities, nearest)
 
-    mean = g.op("Gather", [record.distances.mean for record in classes], nearest)
-    deviation = g.op("Gather", [record.distances.deviation for record in classes], nearest)
-    excess = g.op("Sub", g.op("Div", scorer.distance(nearest), mean), 1.0)
-    z_score = g.op("Div", excess, deviation)
-    accepted = g.op("LessOrEqual", z_score, min(predictor.rule.threshold, float(_FLOAT.max)))
-    nearest_id = g.op("Gather", g.whole(*(record.id for record in classes)), nearest)
-
-    usual = g.op("Div", g.total(scores), len(classes))
-    lead = g.op("Mul", g.op("Min", lead_over(usual, usual), 1.0), LEAD_WEIGHT)
+    novelty = _novelty(g, predictor, scorer, nearest)
+    accepted = g.op("LessOrEqual", novelty, min(predictor.rule.threshold, float(_FLOAT.max)))
+    nearest_id = g.op("Gather", g.whole(*(record.id for record in model.classes)), nearest)
     columns = {
         "class_id": g.op("Where", accepted, nearest_id, g.whole(REJECTED)),
         "nearest": nearest,
-        "confidence": confidence,
-        "novelty": g.op("Sub", g.op("Sub", z_score, g.op("Log", confidence)), lead),
+        "confidence": g.picked(probabilities, nearest),
+        "novelty": novelty,
     }
     flat = {name: g.op("Squeeze", column, g.whole(1)) for name, column in columns.items()}
     return flat | {"probabilities": probabilities}
 
 
-def _unit_vectors(g: Algebra, root: bool) -> str:
-    """`prepare`, short of its rotation."""
-    x, size = FEATURES, g.op("Abs", FEATURES)
+def _novelty(g: Algebra, predictor: Predictor, scorer: FrozenScorer, nearest: str) -> str:
+    """`Novelty.__call__`, with the numbers of the nearest class."""
+    model, anything = predictor.model, np.zeros((1, sum(predictor.model.widths)), np.float32)
+    each = [
+        Novelty.of(predictor.scorer.distances(anything, at), record.distances, model.calibration)
+        for at, record in enumerate(model.classes)
+    ]
+    own_weights, span_weights, span_weight, offset = (
+        g.op("Flatten", g.op("Gather", np.array(values), nearest))
+        for values in zip(*each, strict=True)
+    )
+    own, span = scorer.distances(nearest)
+    logs = g.op("Log", g.op("Max", own, MIN_DISTANCE))
+    novelty = g.op("Add", g.total(g.op("Mul", logs, own_weights)), offset)
+    if span is None:
+        return novelty
+    logs = g.op("Log", g.op("Add", g.total(g.op("Mul", span, span_weights)), 1.0))
+    return g.op("Add", novelty, g.op("Mul", logs, span_weight))
+
+
+def _prepared(g: Algebra, x: str, root: bool) -> str:
+    """`prepare`, for one view."""
+    above, below = g.op("Relu", x), g.op("Relu", g.op("Mul", x, -1.0))
     if root:
-        size = g.op("Sqrt", size)
-        x = g.op("Mul", g.op("Sign", x), size)
+        above, below = g.op("Sqrt", above), g.op("Sqrt", below)
     # Bring the largest value to 1 first, so that no square overflows or vanishes in float32.
+    size = g.op("Add", above, below)
     largest = g.picked(size, g.op("ArgMax", size, axis=1))
-    x = g.op("Div", x, g.op("Max", largest, _FLOAT.tiny))
+    x = g.op("Div", g.op("Sub", above, below), g.op("Max", largest, _FLOAT.tiny))
     return g.op("Div", x, g.op("Sqrt", g.op("Max", g.squares(x), _FLOAT.tiny)))
 
 

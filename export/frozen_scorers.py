@@ -1,6 +1,6 @@
-"""Each method's `scores` and `distance` as ONNX operators.
+"""Each method's `scores` and `distances` as ONNX operators.
 
-Shapes: n images, d features, c classes, k on the shortlist, r rows of a class.
+Shapes: n images, d features, V views, c classes, k on the shortlist, r rows of a class.
 """
 
 from collections.abc import Sequence
@@ -10,88 +10,125 @@ import numpy as np
 from onnx import TensorProto
 
 from ..arrays import Array
-from ..flows.features import prepare
+from ..flows.features import split
 from ..methods.coupling.common import CouplingTables, scaled
 from ..methods.interface import Scorer
-from ..methods.residual.score import SHORTLIST, Projection, Tables
+from ..methods.residual.score import SHORTLIST, SharedTables, Tables, View
+from ..quantization import rotated
 from .graph import Algebra
+
+TAKEN = 1e30  # added to the guess of a class that is on the shortlist already
 
 
 class FrozenScorer(Protocol):
-    """Made from unit vectors [n, d] that have not had the rotation of `prepare`."""
+    """Made from the prepared features of each view, [n, width]."""
 
     def scores(self) -> str:  # [n, c]
         ...
 
-    def distance(self, position: str) -> str:  # [n, 1] -> [n, 1]
-        ...
+    def distances(self, position: str) -> tuple[str, str | None]:  # [n, 1] -> [n, V] each
+        """`own`, and `span` if the method has one."""
 
 
-def frozen_scorer(graph: Algebra, tables: Scorer, dim: int, x: str) -> FrozenScorer:
-    rotation = prepare(np.eye(dim, dtype=np.float32), root=False)
+def frozen_scorer(graph: Algebra, tables: Scorer, views: Sequence[str]) -> FrozenScorer:
     if isinstance(tables, CouplingTables):
-        return _Coupling(graph, tables, graph.op("MatMul", x, rotation))
+        rotation = rotated(np.eye(tables.means.shape[-1], dtype=np.float32))
+        return _Coupling(graph, tables, graph.op("MatMul", views[0], rotation))
     assert isinstance(tables, Tables)
-    return _Residual(graph, tables, x, rotation.T)
+    return _Residual(graph, tables, views)
 
 
 class _Residual:
-    """It uses only lengths and products, so the weights are turned back and x is left as it is."""
-
-    def __init__(self, graph: Algebra, tables: Tables, x: str, back: Array) -> None:
-        self._graph, self._tables, self._x, self._back = graph, tables, x, back
-        means = np.stack([each.for_distance.mean for each in tables.classes])
-        self._means = graph.constant(means @ back)
-        self._rank = max(len(each.for_distance.codes) for each in tables.classes)
+    def __init__(self, graph: Algebra, tables: Tables, views: Sequence[str]) -> None:
+        self._graph, self._tables, self._views = graph, tables, views
+        self._classes = range(tables.stored)
 
     def scores(self) -> str:
         g, tables = self._graph, self._tables
-        e = g.op("Sub", self._x, tables.centre @ self._back)
+        pairs = list(zip(tables.views, self._views, strict=True))
+        shared = [self._shared_scores(view.tables, x) for view, x in pairs]
+        guesses = g.op("Sub", self._weighted(shared, [*tables.usual_weights]), tables.margins)
+        shortlist, one_hot = self._shortlist(guesses)
+
+        chosen = g.op("ReduceSum", one_hot, g.whole(1), keepdims=0)  # [n, c]
+        evidence = tables.evidence[:, None]
+        sums = g.op("MatMul", chosen, evidence * tables.log_weights)
+        weights = g.op("Softmax", g.op("Div", sums, g.op("MatMul", chosen, evidence)), axis=1)
+        by_view = []
+        for scores, (view, x) in zip(shared, pairs, strict=True):
+            if view.layers.codes.shape[1]:
+                taken = g.with_axis(self._taken(view, x, shortlist), 1)
+                scores = g.op("Sub", scores, g.op("Flatten", g.op("MatMul", taken, one_hot)))
+            by_view.append(scores)
+        return self._weighted(by_view, [g.columns(weights, at, 1) for at in range(len(pairs))])
+
+    def distances(self, position: str) -> tuple[str, str]:
+        g, widths = self._graph, self._tables.widths
+        near = [self._tables.neighbourhood(at) for at in self._classes]
+        directions = near[0].directions
+        codes, scales = np.stack([n.codes for n in near]), np.stack([n.scales for n in near])
+        means, rank = np.stack([n.mean for n in near]), codes.shape[1] - directions
+        own, span = [], []
+        parts = zip(self._views, split(means, widths), split(codes, widths), strict=True)
+        for at, (x, view_means, view_codes) in enumerate(parts):
+            e = g.op("Sub", x, g.op("Flatten", g.op("Gather", view_means, position)))
+            length, toward = g.squares(e), g.op("Mul", g.columns(e, 0, 1), 0.0)
+            if codes.shape[1]:
+                along = g.op("Flatten", self._products(view_codes, e, position))
+                along = g.op(
+                    "Mul", along, g.op("Flatten", g.op("Gather", scales[..., at], position))
+                )
+                if rank:
+                    length = g.op("Sub", length, g.squares(g.columns(along, 0, rank)))
+                if directions:
+                    toward = g.squares(g.columns(along, rank, directions))
+            own.append(length)
+            span.append(toward)
+        return g.op("Concat", *own, axis=1), g.op("Concat", *span, axis=1)
+
+    def _shared_scores(self, tables: SharedTables, x: str) -> str:  # [n, c]
+        g = self._graph
+        e = g.op("Sub", x, tables.centre)
         length = g.squares(e)
         if len(tables.basis):
-            rows = tables.basis * tables.damping[:, None] @ self._back
-            length = g.op("Sub", length, g.squares(g.op("MatMul", e, rows.T)))
-        linear = g.op("MatMul", e, (tables.weights @ self._back).T)
-        scores = g.op("Sub", g.op("Div", length, tables.variance), linear)
-        scores = g.op("Add", scores, tables.biases)
-        if not self._rank:
-            return scores
+            along = g.op("MatMul", e, tables.basis.T * tables.damping)
+            length = g.op("Sub", length, g.squares(along))
+        linear = g.op("Sub", tables.biases, g.op("MatMul", e, tables.weights.T))
+        return g.op("Add", linear, g.op("Div", length, tables.variance))
 
-        own = [each.for_score for each in tables.classes]
-        guesses, count = g.op("Sub", scores, tables.margins), g.whole(min(SHORTLIST, len(own)))
-        _, shortlist = g.node_of_many(2, "TopK", guesses, count, largest=0)
-        log_dets = g.op("Gather", [2 * each.log_det for each in own], shortlist)
-        gains = g.op("Add", self._projected(own, self._errors(shortlist), shortlist), log_dets)
-        better = g.op("Sub", g.picked(scores, shortlist), gains)
-        return g.op("ScatterElements", scores, shortlist, better, axis=1)
+    def _shortlist(self, guesses: str) -> tuple[str, str]:
+        """Positions [n, k] and the same as one-hot rows [n, k, c]. Few toolchains have TopK."""
+        g, positions, rows = self._graph, [], []
+        for _ in self._classes[:SHORTLIST]:
+            positions.append(g.op("ArgMin", guesses, axis=1))
+            same = g.op("Equal", g.op("Cast", positions[-1], to=TensorProto.FLOAT), self._classes)
+            row = g.op("Cast", same, to=TensorProto.FLOAT)
+            guesses = g.op("Add", guesses, g.op("Mul", row, TAKEN))
+            rows.append(g.with_axis(row, 1))
+        return g.op("Concat", *positions, axis=1), g.op("Concat", *rows, axis=1)
 
-    def distance(self, position: str) -> str:
-        g, errors = self._graph, self._errors(position)
-        length = g.squares(errors, keep=False)
-        if not self._rank:
-            return length
-        own = [each.for_distance for each in self._tables.classes]
-        return g.op("Sub", length, self._projected(own, errors, position))
+    def _taken(self, view: View, x: str, shortlist: str) -> str:  # [n, k]
+        g, layers = self._graph, view.layers
+        layers.unpack(self._classes)
+        products = self._products(layers.codes, x, shortlist)
+        along = g.op("Sub", products, g.op("Gather", layers.at_means, shortlist))
+        along = g.op("Mul", along, g.op("Gather", layers.scales, shortlist))
+        return g.op(
+            "Add", g.squares(along, keep=False), g.op("Gather", 2 * layers.log_dets, shortlist)
+        )
 
-    def _errors(self, positions: str) -> str:  # [n, k] -> [n, k, d]
+    def _products(self, codes: Array, x: str, positions: str) -> str:  # [c, r, d] -> [n, k, r]
         g = self._graph
-        return g.op("Sub", g.with_axis(self._x, 1), g.op("Gather", self._means, positions))
+        rows = g.op("Gather", g.constant(codes, np.int8), positions)
+        column = g.with_axis(g.with_axis(x, 1), 3)
+        products = g.op("MatMul", g.op("Cast", rows, to=TensorProto.FLOAT), column)
+        return g.op("Squeeze", products, g.whole(3))
 
-    def _projected(self, own: Sequence[Projection], errors: str, positions: str) -> str:  # [n, k]
-        g = self._graph
-        # These rows are most of the file. Half precision is still far finer than their 8 bits.
-        codes = g.constant(self._stacked([each.codes @ self._back for each in own]), np.float16)
-        rows = g.op("Cast", g.op("Gather", codes, positions), to=TensorProto.FLOAT)
-        along = g.op("Squeeze", g.op("MatMul", rows, g.with_axis(errors, 3)), g.whole(3))
-        scales = g.op("Gather", self._stacked([each.scales for each in own]), positions)
-        return g.squares(g.op("Mul", along, scales), keep=False)
-
-    def _stacked(self, parts: Sequence[Array]) -> Array:
-        """Rows of zeros fill every class to the same rank."""
-        stack = np.zeros((len(parts), self._rank, *parts[0].shape[1:]), np.float32)
-        for rows, part in zip(stack, parts, strict=True):
-            rows[: len(part)] = part
-        return stack
+    def _weighted(self, parts: Sequence[str], weights: Sequence[object]) -> str:
+        total, *others = (self._graph.op("Mul", *pair) for pair in zip(parts, weights, strict=True))
+        for other in others:
+            total = self._graph.op("Add", total, other)
+        return total
 
 
 class _Coupling:
@@ -110,8 +147,8 @@ class _Coupling:
         lengths = self._lengths(g.op("Concat", changed, read, axis=2))
         return g.op("Div", lengths, 1 + 1 / self._tables.images[:, 0])
 
-    def distance(self, position: str) -> str:
-        return self._graph.picked(self._lengths(self._errors), position)
+    def distances(self, position: str) -> tuple[str, None]:
+        return self._graph.picked(self._lengths(self._errors), position), None
 
     def _lengths(self, x: str) -> str:  # [c, n, d] -> [n, c]
         return self._graph.op("Transpose", self._graph.squares(x, keep=False), perm=[1, 0])

@@ -85,6 +85,9 @@ class Algebra(Graph):
     def with_axis(self, x: str, axis: int) -> str:
         return self.node("Unsqueeze", x, self.whole(axis))
 
+    def columns(self, x: str, first: int, count: int) -> str:
+        return self.node("Slice", x, self.whole(first), self.whole(first + count), self.whole(1))
+
     def picked(self, x: str, columns: str) -> str:  # [n, c], [n, k] -> [n, k]
         return self.node("GatherElements", x, columns, axis=1)
 

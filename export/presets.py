@@ -20,7 +20,7 @@ REPOSITORY = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 REVISION = "331fb803779522b685cf942e15f914fb6741c1eb"
 WEIGHTS_SHA256 = "7a7102ec18f62bbfb555b6fe829bbb5af749516b84174926c29ffdfdfc03aec4"
 
-DEFAULT_PRESET = "fast"
+DEFAULT_PRESET = "camera"
 
 
 class Preset(NamedTuple):
@@ -29,6 +29,7 @@ class Preset(NamedTuple):
     resample: str
     integer: bool
     taps: tuple[Tap, ...]
+    views: tuple[int, ...]  # their widths, for planning before the preset is built
     view_layers: tuple[str, ...] = ()
     stem_channels: int = 12
 
@@ -38,11 +39,18 @@ _TWO_TAPS = Tap(LAST, 960), Tap(MIDDLE, 320, 0.5)
 
 PRESETS = {
     "camera": Preset(
-        "5901fa46485f46aaa5bc3d51b29bd886", 160, "area", True, _TWO_TAPS, VIEW_LAYERS, 4
+        "5901fa46485f46aaa5bc3d51b29bd886",
+        160,
+        "area",
+        True,
+        _TWO_TAPS,
+        (1280, 800, 256, 216),
+        VIEW_LAYERS,
+        4,
     ),
-    "fast": Preset("3ea7b1b31a22574301e756ab83117914", 160, "sampled", True, _TWO_TAPS),
+    "fast": Preset("3ea7b1b31a22574301e756ab83117914", 160, "sampled", True, _TWO_TAPS, (1280,)),
     "accurate": Preset(
-        "8e84cfd044dd515689c7239fb21e55d4", 224, "bicubic", False, (Tap(LAST, 960),)
+        "8e84cfd044dd515689c7239fb21e55d4", 224, "bicubic", False, (Tap(LAST, 960),), (960,)
     ),
 }
 
@@ -86,7 +94,7 @@ def preset_backbone(preset: str, weights: Weights | None = None) -> Backbone:
     from safetensors.numpy import load
 
     weights = weights or load(_download_weights(cache_folder() / f"{preset}.onnx"))
-    _, side, _, _, taps, view_layers, _ = PRESETS[preset]
+    _, side, _, _, taps, _, view_layers, _ = PRESETS[preset]
     return Backbone(mobilenet_layers(weights), taps, side, PIXEL_MEAN, view_layers)
 
 

@@ -15,9 +15,9 @@ METHOD = st.sampled_from(list(METHODS))
 @given(METHOD, st.integers(2, 4096), st.integers(1, 2000), st.floats(1, 300))
 def test_every_plan_fits_its_budget(method, dim, classes, generosity):
     sizing = METHODS[method].sizing
-    budget = min(int(minimum_budget(sizing, dim, classes) * generosity), 2**30)
-    *_, plan = plan_for(method, dim, budget, classes)
-    assert full_bytes(sizing, dim, plan, classes) <= budget
+    budget = min(int(minimum_budget(sizing, [dim], classes) * generosity), 2**30)
+    *_, plan = plan_for(method, [dim], budget, classes)
+    assert full_bytes(sizing, [dim], plan, classes) <= budget
 
 
 @settings(max_examples=40)
@@ -26,7 +26,7 @@ def test_max_classes_fit_and_the_report_equals_the_file(
     tmp_path_factory, method, dim, classes, generosity, images
 ):
     path = tmp_path_factory.mktemp("budget") / "model.ecl"
-    budget = int(minimum_budget(METHODS[method].sizing, dim, classes) * generosity)
+    budget = int(minimum_budget(METHODS[method].sizing, [dim], classes) * generosity)
     learner = taught(path, 0, dim=dim, budget=budget, max_classes=classes, method=method)
     for lesson in range(classes + 2):
         kind = lesson % classes

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from helpers import DIM, cluster, probes, taught
 
@@ -67,14 +68,15 @@ def test_ids_stay_retired_after_more_forgetting_than_the_list_holds():
 def test_learning_and_forgetting_over_and_over_leaves_the_others_alone():
     learner = taught(classes=4)
 
-    def cycle(kind):
+    x, y = np.vstack([cluster(kind, 60, seed=5) for kind in range(4)]), np.repeat(range(4), 60)
+    lasting = learner.snapshot().classes
+    for kind in range(10, 40):
         learner.learn_class(cluster(kind, 20, noise=1), "passing")
         learner.forget("passing")
-        return [(answer.nearest, answer.novelty < 3) for answer in learner.predict_many(probes(4))]
-
-    first, shared = cycle(10), learner._store.model.shared
-    assert all(cycle(kind) == first for kind in range(11, 30))
-    assert learner._store.model.shared == shared
+        answers = learner.predict_many(x)
+        assert [answer.nearest for answer in answers] == [f"c{number}" for number in y]
+        assert np.mean([answer.label is not None for answer in answers]) > 0.85
+    assert learner.snapshot().classes == lasting
 
 
 def test_the_shared_layer_is_made_anew_when_most_classes_are_forgotten():

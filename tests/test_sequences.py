@@ -30,7 +30,7 @@ class Life(RuleBasedStateMachine):
         super().__init__()
         self.folder, self.method = tempfile.TemporaryDirectory(), method
         self.path = Path(self.folder.name, "model.ecl")
-        self.room, self.budget = 4, 2 * minimum_budget(METHODS[method].sizing, DIM, 4)
+        self.room, self.budget = 4, 2 * minimum_budget(METHODS[method].sizing, [DIM], 4)
         self.learner = taught(self.path, 0, method=method, budget=self.budget, max_classes=4)
         self.other = Learner.open(self.path)
         self.classes = {}  # label: (id, kind, images)
@@ -85,7 +85,7 @@ class Life(RuleBasedStateMachine):
 
     @rule(room=st.integers(1, KINDS), generosity=st.sampled_from([0.9, 1, 1.2, 2, 30]))
     def resize(self, room, generosity):
-        budget = int(generosity * minimum_budget(METHODS[self.method].sizing, DIM, room))
+        budget = int(generosity * minimum_budget(METHODS[self.method].sizing, [DIM], room))
         possible = generosity >= 1 and room >= len(self.classes)
         try:
             self.learner.resize(budget, room)

@@ -11,6 +11,7 @@ from .. import __version__
 from ..errors import BadArgument, BudgetExceeded, EdgeCLError
 from . import (
     bench,
+    calibrate,
     demo,
     edit,
     evaluate,
@@ -56,6 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         learn,
         predict,
         evaluate,
+        calibrate,
         report,
         edit,
         bench,

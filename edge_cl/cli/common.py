@@ -10,11 +10,12 @@ from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from ..decision import DEFAULT_ACCEPT_RATE
 from ..errors import BadImage
 from ..inputs.folders import VIDEO_ADVICE, image_files, is_video
 from ..inputs.images import MAX_PIXELS
 from ..inputs.resizing import Size
-from ..learner import DEFAULT_ACCEPT_RATE, DEFAULT_KEEP_LIMIT, Learner
+from ..learner import DEFAULT_KEEP_LIMIT, Learner
 
 if TYPE_CHECKING:
     from tqdm import tqdm

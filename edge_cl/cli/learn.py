@@ -82,7 +82,10 @@ def learn(args: argparse.Namespace) -> int:
                 missing.remove(label)
                 done = "skipped" if result.repeated else "learned"
                 lines = [f"{done} {label} (id {result.class_id}, {result.images} images)"]
-                show(args, asdict(result), "\n  warning: ".join(lines + result.warnings))
+                left_out = [str(files[place]) for place in result.left_out]
+                text = "\n  warning: ".join(lines + result.warnings)
+                text = "\n  left out: ".join([text, *left_out])
+                show(args, asdict(result) | {"left_out_files": left_out}, text)
         finally:
             if missing:
                 print_error(f"not learned: {', '.join(map(repr, missing))}")

@@ -79,12 +79,12 @@ def _compare_sizes(args: argparse.Namespace) -> "Comparison":
     if args.test or args.region:
         raise BadArgument("--test and --region need a FOLDER to learn from")
     if args.extractor:
-        dim = Extractor.load(args.extractor).dim
+        views = tuple(Extractor.load(args.extractor).views.values())
     elif args.dim is not None:
-        dim = Extractor.vectors(args.dim).dim
+        views = (Extractor.vectors(args.dim).dim,)
     else:  # without downloading it
-        dim = sum(tap.channels for tap in PRESETS[DEFAULT_PRESET].taps)
-    return _compare(args, dim, DEFAULT_MAX_CLASSES)
+        views = PRESETS[DEFAULT_PRESET].views
+    return _compare(args, views, DEFAULT_MAX_CLASSES)
 
 
 def _compare_accuracies(args: argparse.Namespace) -> "Comparison":
@@ -103,14 +103,16 @@ def _compare_accuracies(args: argparse.Namespace) -> "Comparison":
     extractor = Extractor.load(
         args.extractor or str(default_extractor().path), threads=args.threads
     )
-    comparison = _compare(args, extractor.dim, len(folders))
+    comparison = _compare(args, tuple(extractor.views.values()), len(folders))
     with image_counter("measuring", teaching, test) as bar:
         measure(comparison, Reader(extractor, framing, bar.update), teaching, test)
     return comparison
 
 
-def _compare(args: argparse.Namespace, dim: int, default_classes: int) -> "Comparison":
+def _compare(
+    args: argparse.Namespace, views: tuple[int, ...], default_classes: int
+) -> "Comparison":
     from ..evaluation.budgets import compare
 
     classes = default_classes if args.max_classes is None else args.max_classes
-    return compare(args.method, dim, classes, args.budget or ())
+    return compare(args.method, views, classes, args.budget or ())

@@ -4,8 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
+from ..decision import DEFAULT_ACCEPT_RATE
 from ..errors import BadImage
-from ..learner import DEFAULT_ACCEPT_RATE
 from .common import (
     Commands,
     Exit,

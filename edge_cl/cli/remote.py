@@ -4,8 +4,9 @@ import argparse
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
+from ..decision import DEFAULT_ACCEPT_RATE
 from ..errors import BadArgument
-from ..learner import DEFAULT_ACCEPT_RATE, DEFAULT_KEEP_LIMIT, Learner
+from ..learner import DEFAULT_KEEP_LIMIT, Learner
 from .common import Commands, Run, add_command, add_learner_options, add_model_command, open_learner
 
 if TYPE_CHECKING:

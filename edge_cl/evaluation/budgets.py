@@ -8,7 +8,7 @@ from typing import Any
 
 from ..inputs.sizes import parse_size
 from ..methods import METHODS, plan_for
-from ..model.limits import full_bytes, minimum_budget
+from ..model.limits import budget_for, full_bytes, minimum_budget
 from ..model.state import MAX_BUDGET_BYTES, MAX_CLASSES, Plan
 from .samples import Unreadable
 from .tally import Tally
@@ -91,19 +91,21 @@ def budget_name(size_bytes: int) -> str:
     return f"{size_bytes}B"
 
 
-def compare(method: str, dim: int, classes: int, budgets: Sequence[int | str] = ()) -> Comparison:
+def compare(
+    method: str, views: Sequence[int], classes: int, budgets: Sequence[int | str] = ()
+) -> Comparison:
     """With no budgets given: the smallest, the ample one, and the powers of two between."""
-    *_, finest = plan_for(method, dim, MAX_BUDGET_BYTES, classes)
+    *_, finest = plan_for(method, views, MAX_BUDGET_BYTES, classes)
     sizing = METHODS[method].sizing
-    least = partial(minimum_budget, sizing, dim)
-    smallest, ample = least(classes), full_bytes(sizing, dim, finest, classes)
+    least = partial(minimum_budget, sizing, views)
+    smallest, ample = least(classes), budget_for(sizing, views, finest, classes)
     between = (2**power for power in range(smallest.bit_length(), ample.bit_length()))
-    comparison = Comparison(method, dim, classes, smallest, ample)
+    comparison = Comparison(method, sum(views), classes, smallest, ample)
     for budget in sorted(set(map(parse_size, budgets or [smallest, *between, ample]))):
         option = Option(budget, bisect_right(range(1, MAX_CLASSES + 1), budget, key=least))
         if budget >= smallest:
-            *_, option.plan = plan_for(method, dim, budget, classes)
-            option.shared_bytes = full_bytes(sizing, dim, option.plan, 0)
-            option.bytes_per_class = full_bytes(sizing, dim, option.plan, 1) - option.shared_bytes
+            *_, option.plan = plan_for(method, views, budget, classes)
+            option.shared_bytes = full_bytes(sizing, views, option.plan, 0)
+            option.bytes_per_class = full_bytes(sizing, views, option.plan, 1) - option.shared_bytes
         comparison.budgets.append(option)
     return comparison

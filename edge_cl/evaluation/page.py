@@ -39,7 +39,9 @@ def evaluation_page(
     evaluation: Evaluation, memory: MemoryReport, title: str, failures: Sequence[str] = ()
 ) -> str:
     answers, features = zip(*evaluation.points.items, strict=True)
-    points, projection = project_to_2d(prepare(np.stack(features), evaluation.model.root))
+    points, projection = project_to_2d(
+        prepare(np.stack(features), evaluation.model.root, evaluation.model.widths)
+    )
     memory_parts = {
         "header": memory.header_bytes,
         "shared matrices": memory.shared_bytes,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ..arrays import Array
 from ..errors import BadArgument
 from ..learner import Learner
-from ..methods.training_set import Digest, Reservoir
+from ..methods.collector import Digest, Reservoir
 from ..model.state import Model, clean_label
 from .samples import Labelled, OnImage, Reader, Sample, Unreadable
 from .tally import Answer, Outcome, Tally

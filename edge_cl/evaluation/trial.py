@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+from ..decision import DEFAULT_ACCEPT_RATE
 from ..errors import BadImage
-from ..learner import DEFAULT_ACCEPT_RATE
 from ..lesson import Request, teach
 from ..methods import METHODS, SIZINGS, new_model
-from ..methods.training_set import Collector
+from ..methods.collector import Collector
 from ..prediction import Predictor
 from ..storage.store import Store
 from .budgets import NEGLIGIBLE, Comparison
@@ -65,14 +65,18 @@ def measure(comparison: Comparison, reader: Reader, teaching: Labelled, test: La
 
 
 def _teach(stores: Sequence[Store], reader: Reader, teaching: Labelled) -> None:
-    """A training set does not depend on the budget, so all the models learn from one."""
+    """A training set depends only on the views in use, so models with the same share one."""
     for label, images in teaching.items():
-        model = stores[0].model
-        collector = Collector(model, METHODS[model.method].sample_size)
+        collectors = {
+            model.widths: Collector(model, reader.extractor, METHODS[model.method].sample_size)
+            for model in (store.model for store in stores)
+        }
         for sample in reader.read(label, images):
-            collector.add(sample.embedded)
-        if not collector.images:
+            for collector in collectors.values():
+                collector.add(sample.embedded)
+        if not collectors[stores[0].model.widths].images:
             raise reader.failure(f"{label!r} has no readable image to teach from")
-        data = collector.training_set(reader.extractor.embed)
+        data = {widths: collector.training_set() for widths, collector in collectors.items()}
+        request = Request.checked(label, None, "error", None)
         for store in stores:
-            store.commit(partial(teach, Request.checked(label, None, "error", None), data))
+            store.commit(partial(teach, request, data[store.model.widths]))

@@ -4,7 +4,7 @@ import hashlib
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from operator import length_hint
@@ -32,6 +32,10 @@ from .network import Network
 from .seal import file_identity
 
 MAX_DIM = 16_384
+MAX_VIEWS = 6
+# What a view counts for, by its name, before lessons show better; any other counts for 1.
+# `python -m benchmarks.ablation` has a row for these.
+VIEW_WEIGHTS = {"texture": 0.3, "colour": 0.7}
 DEFAULT_FRAMING = Framing()
 NOTHING_TO_CROP = "a region crops images, and this extractor takes feature vectors"
 
@@ -53,9 +57,11 @@ class Extractor:
         network: Network | FunctionNetwork | None = None,
         path: Path | None = None,
         threads: int = 1,
+        views: Mapping[str, int] | None = None,
     ) -> None:
         self.identity = identity.hex()
         self.dim = whole_number(dim, "the feature width", 2, MAX_DIM)
+        self.views = {"features": self.dim} if views is None else clean_views(views, self.dim)
         self.path = path
         self.file_bytes = path.stat().st_size if path else 0
         self.threads = threads
@@ -71,7 +77,10 @@ class Extractor:
     def of_known_file(cls, path: Path, identity: bytes, threads: int | None) -> "Extractor":
         threads = _thread_count(threads)
         network = Network(path, threads)
-        return cls(identity, network.dim, network, path, threads)
+        try:
+            return cls(identity, network.dim, network, path, threads, network.views)
+        except BadArgument as error:
+            raise BadExtractor(f"{str(path)!r} is not an extractor: {error}") from error
 
     @classmethod
     def from_function(
@@ -100,19 +109,29 @@ class Extractor:
         return cls(identity.digest()[:16], network.dim, network, threads=threads)
 
     @classmethod
-    def vectors(cls, dim: int, id: str | None = None) -> "Extractor":
-        """Takes ready feature vectors in place of images. `id` names what makes them."""
+    def vectors(
+        cls, dim: int, id: str | None = None, views: Mapping[str, int] | None = None
+    ) -> "Extractor":
+        """Takes ready feature vectors in place of images. `id` names what makes them.
+
+        `views` names the parts of a vector, with their widths, if they are of different kinds.
+        """
         if not isinstance(id, str | None):
             raise BadArgument(f"an extractor's id is a string, not {id!r}")
         name = f"vectors {dim} {id or ''}".encode(errors="backslashreplace")
-        return cls(hashlib.sha256(name).digest()[:16], dim)
+        return cls(hashlib.sha256(name).digest()[:16], dim, views=views)
 
     def with_threads(self, threads: int) -> "Extractor":
         if _thread_count(threads) == self.threads:
             return self
         if self.path:
             return self.load(self.path, threads=threads)
-        return Extractor(bytes.fromhex(self.identity), self.dim, self._network, threads=threads)
+        identity = bytes.fromhex(self.identity)
+        return Extractor(identity, self.dim, self._network, threads=threads, views=self.views)
+
+    @property
+    def view_weights(self) -> list[float]:
+        return [VIEW_WEIGHTS.get(name, 1.0) for name in self.views]
 
     @property
     def takes_images(self) -> bool:
@@ -210,6 +229,15 @@ class Extractor:
     def __repr__(self) -> str:
         source = str(self.path or ("a function" if self.takes_images else "vectors"))
         return f"Extractor({source!r}, dim={self.dim}, id={self.identity[:8]})"
+
+
+def clean_views(views: Mapping[str, int], dim: int) -> dict[str, int]:
+    if not isinstance(views, Mapping) or not 1 <= len(views) <= MAX_VIEWS:
+        raise BadArgument(f"views are 1 to {MAX_VIEWS} names with widths, not {views!r:.80}")
+    widths = {name: whole_number(width, "a view's width", 2, dim) for name, width in views.items()}
+    if sum(widths.values()) != dim:
+        raise BadArgument(f"the views are {sum(widths.values())} wide, and the features {dim}")
+    return widths
 
 
 def _tried(read: Callable[..., T], *arguments: Any) -> T | BadImage:

@@ -1,6 +1,7 @@
 """An ONNX file run by onnxruntime."""
 
 import ctypes
+import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -40,6 +41,10 @@ class Network:
                     f"3], normalises them itself and gives float features [n, dim]; this file maps "
                     f"{found[0]} to {found[1]} after {resample} resizing"
                 )
+        try:
+            self.views = json.loads(metadata.get(VIEWS_KEY, "null"))
+        except ValueError as error:
+            raise BadExtractor(f"the views that {str(path)!r} names are not valid") from error
         self._input, self._outputs = inputs[0].name, [outputs[0].name]
         self._batch = 1 if 1 in (inputs[0].shape[0], outputs[0].shape[0]) else BATCH
 

@@ -1,12 +1,13 @@
 """From an extractor's output to the space in which the flows live."""
 
-import hashlib
-from functools import cache
+from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
 from ..arrays import Array
 
+# Rectified features have no negative energy and signed ones half, so this matters little.
 MAX_NEGATIVE_ENERGY = 0.1
 CHUNK = 32
 
@@ -17,24 +18,23 @@ def wants_root(features: Array) -> bool:
     return bool(squares[features < 0].sum() <= MAX_NEGATIVE_ENERGY * squares.sum())
 
 
-def prepare(features: Array, root: bool) -> Array:  # [..., d]
-    """Signed square root if `root`, then unit length, then a fixed rotation."""
+def prepare(features: Array, root: bool, widths: Sequence[int] = ()) -> Array:  # [..., d]
+    """Signed square root if `root`, then unit length for each view. The rest is cut off."""
     if features.ndim > 1 and len(features) > CHUNK:  # which keeps the temporaries small
         parts = range(0, len(features), CHUNK)
-        return np.concatenate([prepare(features[at : at + CHUNK], root) for at in parts])
-    x = np.copysign(np.sqrt(np.abs(features)), features) if root else features
-    wide = x.astype(np.float64)  # whose squares cannot overflow
-    x = (wide / np.sqrt(np.vecdot(wide, wide) + 1e-300)[..., None]).astype(np.float32)
-    # Random signs and a Hartley transform spread a few large values over all coordinates,
-    # which saves about half a bit in everything that is quantized later.
-    dim = x.shape[-1]
-    half = np.fft.rfft(x * _signs(dim), norm="ortho")
-    mirrored = half[..., (dim - 1) // 2 : 0 : -1]
-    return np.concatenate([half.real - half.imag, mirrored.real + mirrored.imag], axis=-1)
+        return np.concatenate([prepare(features[at : at + CHUNK], root, widths) for at in parts])
+    widths = widths or features.shape[-1:]
+    x = features[..., : sum(widths)].astype(np.float64)  # whose squares cannot overflow
+    if root:
+        x = np.copysign(np.sqrt(np.abs(x)), x)
+    lengths = np.sqrt(np.add.reduceat(x * x, starts(widths), axis=-1) + 1e-300)
+    unit: Array = (x / lengths.repeat(widths, axis=-1)).astype(np.float32)
+    return unit
 
 
-@cache
-def _signs(dim: int) -> Array:
-    # From a hash, because NumPy's generators may change between releases.
-    stream = np.frombuffer(hashlib.shake_128(b"edge-cl").digest(dim), np.uint8)
-    return 1 - 2 * (stream & 1).astype(np.float32)
+def starts(widths: Sequence[int]) -> list[int]:
+    return [0, *accumulate(widths[:-1])]
+
+
+def split(x: Array, widths: Sequence[int]) -> list[Array]:  # [..., d] -> [..., width] each
+    return [x[..., at : at + width] for at, width in zip(starts(widths), widths, strict=True)]

@@ -126,17 +126,3 @@ def stretches(gram: Array, variance: float) -> tuple[Array, Array]:
     """From factor·factorᵀ: the rotation that makes the rows orthogonal, and their stretches."""
     energy, rotation = np.linalg.eigh(gram)
     return rotation.T, np.sqrt(1 + energy.clip(0) / variance)
-
-
-def likelihood_loss(factor: Array, data: Array) -> tuple[float, Array]:
-    """The mean of ½‖f(x)‖² − log|det f| over a class, and its gradient by `factor` [r, d].
-
-    f is the layer that whitens I + factorᵀ·factor. The images enter only through their second
-    moment dataᵀ·data, so a step costs the same for any number of them.
-    """
-    overlap = factor @ data.T  # [r, k]
-    gram = np.eye(len(factor)) + factor @ factor.T  # [r, r]
-    inverse = np.linalg.inv(gram)
-    solved = inverse @ overlap  # [r, k]
-    loss = (np.square(data).sum() - (solved * overlap).sum() + np.linalg.slogdet(gram)[1]) / 2
-    return float(loss), (solved @ solved.T + inverse) @ factor - solved @ data

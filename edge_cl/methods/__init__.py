@@ -1,5 +1,7 @@
 """The learning methods. They differ in the flow alone."""
 
+from collections.abc import Sequence
+
 from ..errors import BadArgument
 from ..extractors import Extractor
 from ..inputs.numbers import whole_number
@@ -18,7 +20,9 @@ METHODS = {
 SIZINGS = {name: method.sizing for name, method in METHODS.items()}  # all that storage needs
 
 
-def plan_for(method: str, dim: int, budget: int | str, max_classes: int) -> tuple[int, int, Plan]:
+def plan_for(
+    method: str, views: Sequence[int], budget: int | str, max_classes: int
+) -> tuple[int, int, Plan]:
     """The checked budget in bytes and class count, and the plan for them."""
     if method not in METHODS:
         raise BadArgument(f"method is one of {', '.join(METHODS)}, not {method!r}")
@@ -27,12 +31,13 @@ def plan_for(method: str, dim: int, budget: int | str, max_classes: int) -> tupl
     return (
         budget_bytes,
         max_classes,
-        choose_plan(SIZINGS[method], dim, max_classes, budget_bytes),
+        choose_plan(SIZINGS[method], views, max_classes, budget_bytes),
     )
 
 
 def new_model(
     method: str, extractor: Extractor, region: Region, budget: int | str, max_classes: int
 ) -> Model:
-    sizes = plan_for(method, extractor.dim, budget, max_classes)
-    return Model(method, extractor.dim, extractor.identity, extractor.takes_images, region, *sizes)
+    views = tuple(extractor.views.values())
+    sizes = plan_for(method, views, budget, max_classes)
+    return Model(method, views, extractor.identity, extractor.takes_images, region, *sizes)

@@ -7,7 +7,12 @@ from typing import NamedTuple, Protocol
 from ..arrays import Array
 from ..model.limits import Sizing
 from ..model.state import ClassRecord, Model
-from .training_set import HeldOut, TrainingSet
+from .training_set import Distances, HeldOut, TrainingSet
+
+# The odds of a class are (1 + gap · sharpness / TAIL) ** −TAIL, where the gap is its score less the
+# best, over the best. Real classes have strays, so odds fall as a power, not as an exponential.
+TAIL = 3
+SHARPNESS = 30  # until lessons have shown better; the middle of what they show on real sets
 
 
 class Scorer(Protocol):
@@ -19,15 +24,15 @@ class Scorer(Protocol):
         A row's scores do not depend on the other rows.
         """
 
-    def distance(self, x: Array, position: int) -> float:
-        """How far x [d] is from a class, in a measure that learning other classes cannot change."""
+    def distances(self, x: Array, position: int) -> Distances:
+        """How far x [n, d] is from one class. This is what "none of these" goes by."""
 
 
 class Fit(NamedTuple):
     model: Model
     loss_before: float
     loss_after: float
-    held_out: HeldOut
+    held_out: HeldOut | None  # None if the lesson is too small to hold anything out
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@ and shapes and ranges that its method can work with."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,12 +12,20 @@ import numpy as np
 from ..errors import BudgetExceeded
 from ..extractors.extractor import MAX_DIM
 from ..inputs.sizes import format_size
-from .file_format import HEADER_BYTES, RECORD_BYTES, file_bytes, planned_bytes
-from .state import MAX_BUDGET_BYTES, MAX_CLASSES, MAX_LABEL_BYTES, Model, Plan, Weights
+from .file_format import DISTANCES_BYTES, HEADER_BYTES, RECORD_BYTES, file_bytes, planned_bytes
+from .state import (
+    MAX_BUDGET_BYTES,
+    MAX_CLASSES,
+    MAX_LABEL_BYTES,
+    MAX_LOSS,
+    Calibration,
+    Model,
+    Plan,
+    Weights,
+)
 
 RESERVED_CLASS_BYTES = RECORD_BYTES + MAX_LABEL_BYTES
 MAX_LOG_DISTANCE = 30
-MAX_LOSS = 1e9
 
 Shape = tuple[int, int, int]  # rows, width, bits
 
@@ -31,11 +39,14 @@ class RamUse(NamedTuple):
 
 
 class Sizing(ABC):
-    """What a method says about its sizes. The defaults suit weights stored exactly as planned."""
+    """What a method says about its sizes. The defaults suit weights stored exactly as planned.
+
+    Shapes are those of one view, with that view's width and plan.
+    """
 
     smallest: Plan
     shared_numbers = 0
-    class_numbers = 0
+    spare_share = 0.0  # of the room, left out of a new plan
     max_scale = 1e5  # A file with a larger quantizer scale is refused.
 
     @abstractmethod
@@ -44,8 +55,11 @@ class Sizing(ABC):
     @abstractmethod
     def class_shapes(self, dim: int, plan: Plan) -> list[Shape]: ...
 
+    def class_numbers(self, views: int) -> int:
+        return 0
+
     @abstractmethod
-    def priorities(self, dim: int, room_bytes: int) -> list[tuple[str, int]]:
+    def priorities(self, views: Sequence[int], room_bytes: int) -> list[tuple[str, int]]:
         """Fields of the plan and how far to raise each, in the order in which they buy accuracy."""
 
     @abstractmethod
@@ -53,11 +67,11 @@ class Sizing(ABC):
         """Now, or with `max_classes` classes."""
 
     def max_file_bytes(self, model: Model) -> int:
-        return full_bytes(self, model.dim, model.plan, model.max_classes)
+        return full_bytes(self, model.views, model.plan, model.max_classes)
 
     def compact(self, model: Model) -> Model:
         """Drop what only forgotten classes needed, and fit the budget. Every commit does this."""
-        return model if model.classes else replace(model, shared=Weights())
+        return model if model.classes else replace(model, shared=())
 
     def with_plan(self, model: Model, plan: Plan) -> Model:
         """For a model with classes, whose budget or `max_classes` has changed to suit `plan`."""
@@ -73,38 +87,48 @@ class Sizing(ABC):
             found = [(matrix.rows, matrix.width, matrix.bits) for matrix in weights.matrices]
             return found == shapes and not weights.numbers
 
-        shared = self.shared_shapes(model.dim, model.plan) if model.classes else []
-        each = self.class_shapes(model.dim, model.plan)
-        return has(model.shared, shared) and all(has(r.weights, each) for r in model.classes)
+        (view,) = model.plan.of_views(model.views)
+        return all(has(weights, self.shared_shapes(*view)) for weights in model.shared) and all(
+            has(record.weights[0], self.class_shapes(*view)) for record in model.classes
+        )
 
 
-def full_bytes(sizing: Sizing, dim: int, plan: Plan, classes: int) -> int:
+def full_bytes(sizing: Sizing, views: Sequence[int], plan: Plan, classes: int) -> int:
     """The size with `classes` classes packed to the plan, each with the longest label."""
-    shared = planned_bytes(sizing.shared_shapes(dim, plan), sizing.shared_numbers)
-    each = planned_bytes(sizing.class_shapes(dim, plan), sizing.class_numbers)
-    return HEADER_BYTES + shared + classes * (RESERVED_CLASS_BYTES + each)
+    shared, each, numbers = HEADER_BYTES, RESERVED_CLASS_BYTES, sizing.class_numbers(len(views))
+    for view in plan.of_views(views):
+        shared += planned_bytes(sizing.shared_shapes(*view), sizing.shared_numbers)
+        each += DISTANCES_BYTES + planned_bytes(sizing.class_shapes(*view), numbers)
+    return shared + classes * each
 
 
-def minimum_budget(sizing: Sizing, dim: int, classes: int) -> int:
-    return full_bytes(sizing, dim, sizing.smallest, classes)
+def minimum_budget(sizing: Sizing, views: Sequence[int], classes: int) -> int:
+    return full_bytes(sizing, views, sizing.smallest, classes)
 
 
-def choose_plan(sizing: Sizing, dim: int, classes: int, budget_bytes: int) -> Plan:
-    minimum = minimum_budget(sizing, dim, classes)
+def budget_for(sizing: Sizing, views: Sequence[int], plan: Plan, classes: int) -> int:
+    """The least at which a new model can have this plan, with its spare share."""
+    fixed = HEADER_BYTES + classes * RESERVED_CLASS_BYTES
+    room = full_bytes(sizing, views, plan, classes) - fixed
+    return fixed + math.ceil(room / (1 - sizing.spare_share))
+
+
+def choose_plan(sizing: Sizing, views: Sequence[int], classes: int, budget_bytes: int) -> Plan:
+    minimum = minimum_budget(sizing, views, classes)
     if budget_bytes < minimum:
-        empty = minimum_budget(sizing, dim, 0)
+        empty = minimum_budget(sizing, views, 0)
         most = max(0, (budget_bytes - empty) // ((minimum - empty) // classes))
         raise BudgetExceeded(
-            f"{classes} classes of {dim} features need a budget of at least {minimum} bytes "
+            f"{classes} classes of {sum(views)} features need a budget of at least {minimum} bytes "
             f"({format_size(minimum)}); {budget_bytes} bytes hold at most {most}"
         )
     room_bytes = budget_bytes - HEADER_BYTES - classes * RESERVED_CLASS_BYTES
-    priorities = sizing.priorities(dim, room_bytes)
+    priorities = sizing.priorities(views, room_bytes)
 
     def raised(plan: Plan, field: str, limit: int) -> Plan:
         while getattr(plan, field) < limit:
             larger = plan._replace(**{field: getattr(plan, field) + 1})
-            if full_bytes(sizing, dim, larger, classes) > budget_bytes:
+            if budget_for(sizing, views, larger, classes) > budget_bytes:
                 break
             plan = larger
         return plan
@@ -124,10 +148,10 @@ def check_room(sizing: Sizing, model: Model, new_classes: int = 1) -> None:
     wanted = len(model.classes) + new_classes
     if wanted <= model.max_classes:
         return
-    same_quality = full_bytes(sizing, model.dim, model.plan, wanted)
+    same_quality = budget_for(sizing, model.views, model.plan, wanted)
     advice = (
         f", or resize to max_classes={wanted}, which takes a budget of {same_quality} bytes at "
-        f"this accuracy and {minimum_budget(sizing, model.dim, wanted)} at the least"
+        f"this accuracy and {minimum_budget(sizing, model.views, wanted)} at the least"
     )
     raise BudgetExceeded(
         f"the budget of {model.budget_bytes} bytes is shared among {model.max_classes} classes "
@@ -139,12 +163,11 @@ def check_room(sizing: Sizing, model: Model, new_classes: int = 1) -> None:
 def first_fault(model: Model, sizing: Sizing) -> str | None:
     """A right checksum does not make a model sane. Each check may rely on those before it."""
     plan, classes = model.plan, model.classes
-    weights = [model.shared, *(record.weights for record in classes)]
     checks: dict[str, Callable[[], bool]] = {
-        "feature width": lambda: 2 <= model.dim <= MAX_DIM,
+        "feature width": lambda: min(model.views) >= 2 and model.dim <= MAX_DIM,
         "plan": lambda: _is_plannable(model, sizing),
         "budget": lambda: (
-            max(file_bytes(model), full_bytes(sizing, model.dim, plan, model.max_classes))
+            max(file_bytes(model), full_bytes(sizing, model.views, plan, model.max_classes))
             <= model.budget_bytes
             <= MAX_BUDGET_BYTES
         ),
@@ -154,14 +177,13 @@ def first_fault(model: Model, sizing: Sizing) -> str | None:
             and all(r.id < model.next_id for r in classes)
         ),
         "revision": lambda: model.revision < 2**63,
-        "calibration": lambda: all(0 <= loss < MAX_LOSS for loss in model.calibration),
+        "calibration": lambda: _is_sane(model.calibration),
         "image counts or thresholds": lambda: all(
-            0 < r.images < 2**31
-            and abs(r.distances.log_mean) < MAX_LOG_DISTANCE
-            and 0 < r.distances.deviation < math.inf
+            0 < r.images < 2**31 and abs(d.mean) < MAX_LOG_DISTANCE and 0 < d.deviation < math.inf
             for r in classes
+            for d in r.distances
         ),
-        "scales": lambda: _has_sane_numbers(weights, sizing.max_scale),
+        "scales": lambda: _has_sane_numbers(model.weights, sizing.max_scale),
         "weights": lambda: sizing.has_valid_weights(model),
     }
     return next((name for name, passes in checks.items() if not passes()), None)
@@ -170,10 +192,20 @@ def first_fault(model: Model, sizing: Sizing) -> str | None:
 def _is_plannable(model: Model, sizing: Sizing) -> bool:
     """Between the method's smallest plan and the one it makes when bytes are no object."""
     largest = sizing.smallest._asdict()
-    for field, limit in sizing.priorities(model.dim, MAX_BUDGET_BYTES):
+    for field, limit in sizing.priorities(model.views, MAX_BUDGET_BYTES):
         largest[field] = max(largest[field], limit)
     bounds = zip(sizing.smallest, model.plan, largest.values(), strict=True)
     return all(low <= value <= high for low, value, high in bounds)
+
+
+def _is_sane(c: Calibration) -> bool:
+    return (
+        all(0 <= value <= MAX_LOSS for value in (*c.sharpness_losses, c.images, c.field_sharpness))
+        and all(1e-3 < spread < 1e3 for spread in (c.spread, c.field_spread))
+        and abs(c.log_span_scale) < MAX_LOG_DISTANCE
+        and abs(c.field_shift) <= MAX_LOSS
+        and 0 <= c.field_span_weight <= 1
+    )
 
 
 def _has_sane_numbers(weights: list[Weights], max_scale: float) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,6 +15,7 @@ from ..quantization import Quantized
 RECENT_LESSONS = 16
 RETIRED_IDS = 16
 SHARPNESS_STEPS = 24
+MAX_LOSS = 60_000.0  # within a 16-bit float
 MAX_CLASSES = 65_535
 MAX_ID = 2**32 - 2
 NO_CLASS = MAX_ID + 1  # in a recent lesson: it was a change of another kind
@@ -28,9 +29,9 @@ _FORBIDDEN_DIRECTIONS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI",
 T = TypeVar("T")
 
 
-def as_stored(numbers: Iterable[float]) -> tuple[float, ...]:
+def as_stored(numbers: Iterable[float], kind: type = np.float32) -> tuple[float, ...]:
     """Rounded as the file rounds them, so that a reopened model answers exactly as before."""
-    return tuple(float(np.float32(number)) for number in numbers)
+    return tuple(float(kind(number)) for number in numbers)
 
 
 class Plan(NamedTuple):
@@ -41,6 +42,19 @@ class Plan(NamedTuple):
     class_rank: int
     class_bits: int
     mean_bits: int
+    views: int = 1  # how many of the extractor's views there is room for, from the first
+
+    def of_views(self, widths: Sequence[int]) -> list[tuple[int, "Plan"]]:
+        """The width and plan of each view in use. The ranks above are those of the first."""
+
+        def plan(width: int) -> Plan:
+            share = min(math.sqrt(width / widths[0]), 1)
+            shared, own = (
+                min(math.ceil(rank * share), width) for rank in (self.shared_rank, self.class_rank)
+            )
+            return self._replace(shared_rank=shared, class_rank=own)
+
+        return [(width, plan(width)) for width in widths[: self.views]]
 
 
 @dataclass(frozen=True)
@@ -66,20 +80,37 @@ class Weights:
         return kept[1]
 
 
-@dataclass(frozen=True)
-class DistanceStats:
-    """How far unseen images of a class lie from it."""
-
-    log_mean: float = 0.0
-    deviation: float = 1.0  # as a share of the mean
-
-    @property
-    def mean(self) -> float:
-        return math.exp(self.log_mean)
+class _Halves:
+    """A dataclass whose numbers are stored as 16-bit floats."""
 
     def __post_init__(self) -> None:
-        for name in ("log_mean", "deviation"):
-            object.__setattr__(self, name, float(np.float16(getattr(self, name))))
+        for name, value in vars(self).items():
+            many = isinstance(value, tuple)
+            halves = as_stored(value if many else [value], np.float16)
+            object.__setattr__(self, name, halves if many else halves[0])
+
+
+@dataclass(frozen=True)
+class DistanceStats(_Halves):
+    """The logarithm of the distance from a class to its unseen images."""
+
+    mean: float
+    deviation: float
+
+
+@dataclass(frozen=True)
+class Calibration(_Halves):
+    """What all lessons together, and then field images, have shown of novelty and confidence."""
+
+    images: float = 0.0  # the weight of the held-out images behind the next two
+    log_span_scale: float = 0.0
+    spread: float = 1.0
+    # From `Learner.calibrate`. A zero sharpness or span weight means that it was not set.
+    field_shift: float = 0.0
+    field_spread: float = 1.0
+    field_sharpness: float = 0.0
+    field_span_weight: float = 0.0
+    sharpness_losses: tuple[float, ...] = (0.0,) * SHARPNESS_STEPS
 
 
 @dataclass(frozen=True)
@@ -88,14 +119,14 @@ class ClassRecord:
     label: str
     images: int = 0
     last_lesson: int = 0  # a digest
-    distances: DistanceStats = DistanceStats()
-    weights: Weights = Weights()
+    distances: tuple[DistanceStats, ...] = ()  # this and the weights: one for each view in use
+    weights: tuple[Weights, ...] = ()
 
 
 @dataclass(frozen=True)
 class Model:
     method: str
-    dim: int
+    views: tuple[int, ...]  # the widths of the extractor's views
     extractor_identity: str
     takes_images: bool
     region: Region
@@ -107,14 +138,30 @@ class Model:
     retired_ids: tuple[int, ...] = ()  # the highest ids of forgotten classes, lowest first
     root: bool = True  # whether features get a square root; the first lesson decides
     recent_lessons: tuple[tuple[int, int], ...] = ()  # class id and digest, oldest first
-    calibration: tuple[float, ...] = (0.0,) * SHARPNESS_STEPS
-    shared: Weights = Weights()
+    calibration: Calibration = Calibration()
+    shared: tuple[Weights, ...] = ()  # for each view in use; none until there is a class
     classes: tuple[ClassRecord, ...] = ()
+    # By how much its file is larger than it would be now, until a change writes it anew.
+    older_format_bytes: int = field(default=0, compare=False)
+
+    @property
+    def dim(self) -> int:
+        return sum(self.views)
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """Of the views in use."""
+        return self.views[: self.plan.views]
+
+    @property
+    def weights(self) -> list[Weights]:
+        """All of them."""
+        return [*self.shared, *(part for record in self.classes for part in record.weights)]
 
     @property
     def source(self) -> tuple[object, ...]:
         """Models can exchange lessons or classes only if this is the same."""
-        return self.method, self.extractor_identity, self.dim, self.region
+        return self.method, self.extractor_identity, self.views, self.region
 
     @property
     def labels(self) -> list[str]:

@@ -7,7 +7,7 @@ from ..extractors import Extractor
 from ..inputs.sizes import format_size
 from ..methods import METHODS
 from ..model.file_format import HEADER_BYTES, class_bytes, file_bytes, weights_bytes
-from ..model.state import Model, Weights
+from ..model.state import Model
 from .ram import Ram, estimate_ram, measure_ram
 
 
@@ -40,6 +40,7 @@ class MemoryReport:
     extractor_identity: str
     method: str
     feature_dim: int
+    views: int  # of the extractor; the plan says how many of them there is room for
     revision: int
     plan: dict[str, int]
     classes: list[ClassReport]
@@ -47,17 +48,17 @@ class MemoryReport:
     @classmethod
     def of(cls, model: Model, extractor: Extractor, measure: bool = False) -> "MemoryReport":
         classes = [ClassReport(r.label, r.id, r.images, class_bytes(r)) for r in model.classes]
-        weights: list[Weights] = [model.shared, *(record.weights for record in model.classes)]
-        size, full_size = file_bytes(model), METHODS[model.method].sizing.max_file_bytes(model)
+        size = file_bytes(model) + model.older_format_bytes
+        full_size = max(METHODS[model.method].sizing.max_file_bytes(model), size)
         return cls(
             file_bytes=size,
             budget_bytes=model.budget_bytes,
             classes_left=model.max_classes - len(classes),
             max_classes=model.max_classes,
-            header_bytes=HEADER_BYTES,
+            header_bytes=HEADER_BYTES + model.older_format_bytes,
             shared_bytes=weights_bytes(model.shared),
             class_bytes=sum(entry.bytes for entry in classes),
-            scale_bytes=sum(matrix.scale_bytes for part in weights for matrix in part.matrices),
+            scale_bytes=sum(m.scale_bytes for part in model.weights for m in part.matrices),
             extractor_bytes=extractor.file_bytes,
             save_copy_bytes=size,
             flash_bytes=2 * size + extractor.file_bytes,
@@ -67,6 +68,7 @@ class MemoryReport:
             extractor_identity=model.extractor_identity,
             method=model.method,
             feature_dim=model.dim,
+            views=len(model.views),
             revision=model.revision,
             plan=model.plan._asdict(),
             classes=classes,
@@ -89,6 +91,11 @@ class MemoryReport:
             f"When full: shared rank {plan['shared_rank']} at {plan['shared_bits']} bits, "
             f"class rank {plan['class_rank']} at {plan['class_bits']} bits, "
             f"means at {plan['mean_bits']} bits",
+            *[
+                f"Only {plan['views']} of the extractor's {self.views} views fit this budget; "
+                "a new model with more bytes or fewer classes would use all"
+            ]
+            * (self.method == "residual" and plan["views"] < self.views),
             f"Budget {self.budget_bytes:,} B ({format_size(self.budget_bytes)}), "
             f"{self.file_bytes / self.budget_bytes:.0%} used; "
             f"extractor {self.extractor_identity[:8]}",

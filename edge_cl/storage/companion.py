@@ -46,7 +46,7 @@ def copied_beside(folder: Folder, model_path: Path, extractor: Extractor | None)
 def extractor_for(model: Model, path: Path, threads: int | None) -> Extractor:
     identity = model.extractor_identity
     if not model.takes_images:
-        return Extractor(bytes.fromhex(identity), model.dim)
+        return vectors_for(model)
     if (file := find_beside(path, identity)) is None:
         raise ExtractorMismatch(
             f"{str(path)!r} was taught with the extractor {identity[:8]}, and no ONNX file in its "
@@ -56,8 +56,14 @@ def extractor_for(model: Model, path: Path, threads: int | None) -> Extractor:
     return Extractor.of_known_file(file, bytes.fromhex(identity), threads)
 
 
+def vectors_for(model: Model) -> Extractor:
+    """Takes that model's features, as they come out of its extractor."""
+    views = {f"view {number}": width for number, width in enumerate(model.views)}
+    return Extractor(bytes.fromhex(model.extractor_identity), model.dim, views=views)
+
+
 def check_match(model: Model, extractor: Extractor) -> None:
-    if (extractor.identity, extractor.dim) != (model.extractor_identity, model.dim):
+    if (extractor.identity, *extractor.views.values()) != (model.extractor_identity, *model.views):
         raise ExtractorMismatch(
             f"the model was taught with the extractor {model.extractor_identity[:8]} "
             f"({model.dim} features), and this is another one: {extractor}"

@@ -115,7 +115,9 @@ class Store:
             before, after, result = self._saved_change(change)
             if after is not before:
                 # A copy of the shared weights, which lets go of what was decoded from them.
-                self._last = Step(what, replace(before, shared=replace(before.shared)), after)
+                self._last = Step(
+                    what, replace(before, shared=tuple(map(replace, before.shared))), after
+                )
                 if self.listener:
                     self.listener(self._last)
             return result
@@ -205,7 +207,7 @@ class Store:
         if model is before:
             return model, result
         sizing = self._sizings[model.method]
-        model = replace(sizing.compact(model), revision=model.revision + 1)
+        model = replace(sizing.compact(model), revision=model.revision + 1, older_format_bytes=0)
         # Saving what the reader refuses would lose every class.
         if fault := first_fault(model, sizing):
             raise EdgeCLError(

@@ -9,7 +9,7 @@ from edge_cl.export import default_extractor
 from edge_cl.extractors.network import Network
 from edge_cl.inputs.sizes import parse_size
 from edge_cl.methods import METHODS
-from edge_cl.methods.training_set import COPIES
+from edge_cl.methods.collector import COPIES
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -75,7 +75,7 @@ def tally(right, missed):
 def test_a_budget_reports_the_best_model_that_fits():
     found = {8: (55, 6), 16: (52, 5), 32: (56, 2), 64: (50, 20), 128: (70, 5), 256: (70, 5)}
     tallies = {1024 * size: tally(*counts) for size, counts in found.items()}
-    comparison = compare("residual", 32, 3, [10, *tallies])
+    comparison = compare("residual", [32], 3, [10, *tallies])
     comparison.record(tallies)
     too_small, *options = comparison.to_dict()["budgets"]
     assert too_small["measured"] is too_small["use_budget_bytes"] is None

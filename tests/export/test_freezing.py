@@ -56,7 +56,7 @@ def test_every_method_agrees_with_predict(method, dim):
 @pytest.mark.parametrize("classes", [1, 12])
 @pytest.mark.parametrize("spare_bytes", [0, 500, 100_000])
 def test_every_size_of_plan_agrees(classes, spare_bytes):
-    budget = minimum_budget(METHODS["residual"].sizing, DIM, classes) + spare_bytes
+    budget = minimum_budget(METHODS["residual"].sizing, [DIM], classes) + spare_bytes
     learner = taught(classes=classes, budget=budget, max_classes=classes)
     assert_agrees(learner, known_and_strange(classes))
 

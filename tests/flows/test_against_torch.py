@@ -4,23 +4,19 @@ from skimage import data as photos
 
 from edge_cl.export.presets import REPOSITORY
 from edge_cl.flows.adam import Adam
-from edge_cl.flows.gaussian import likelihood_loss
+from edge_cl.flows.gaussian import AffineLayer
 
 torch = pytest.importorskip("torch", reason="needs the [torch] extra")
 rng = np.random.default_rng(0)
 
 
-def test_loss_and_gradient_match_a_dense_gaussian_under_autograd():
+def test_a_layer_gives_the_likelihood_of_a_dense_gaussian():
     x, factor = rng.standard_normal((30, 8)) * 2, rng.standard_normal((3, 8))
-    loss, gradient = likelihood_loss(factor, x / np.sqrt(len(x)))
-
-    weights = torch.tensor(factor, requires_grad=True)
-    eye = torch.eye(8, dtype=torch.float64)
-    gaussian = torch.distributions.MultivariateNormal(0 * eye[0], eye + weights.T @ weights)
-    expected = -gaussian.log_prob(torch.tensor(x)).mean() - 4 * np.log(2 * np.pi)
-    expected.backward()
-    assert loss == pytest.approx(expected.item())
-    np.testing.assert_allclose(gradient, weights.grad.numpy(), atol=1e-10)
+    layer = AffineLayer.whitening(factor, 1.0)
+    ours = layer.log_det - np.square(layer.forward(x)).sum(axis=1) / 2 - 4 * np.log(2 * np.pi)
+    covariance = torch.tensor(np.eye(8) + factor.T @ factor)
+    gaussian = torch.distributions.MultivariateNormal(0 * covariance[0], covariance)
+    np.testing.assert_allclose(ours, gaussian.log_prob(torch.tensor(x)))
 
 
 def test_adam_takes_the_same_steps():

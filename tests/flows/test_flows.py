@@ -33,10 +33,9 @@ def test_moments_merge_exactly():
     assert merged.scatter == pytest.approx(whole.scatter)
 
 
-@pytest.mark.parametrize("dim", [2, 17, 960])
-def test_preparation_is_a_rotation(dim):
-    rotation = prepare(np.eye(dim), root=False)
-    np.testing.assert_allclose(rotation @ rotation.T, np.eye(dim), atol=1e-5)
+def test_each_view_gets_unit_length_and_unused_ones_are_cut_off():
+    x = prepare(np.array([[9.0, 16, 0, 1e30, -3e30, 5, 5]]), root=True, widths=[3, 2])
+    np.testing.assert_allclose(x, [[0.6, 0.8, 0, 0.5, -(0.75**0.5)]], rtol=1e-6)
 
 
 def test_only_rectified_features_get_a_root():

@@ -24,7 +24,7 @@ from edge_cl import (
 )
 from edge_cl.methods import METHODS, SIZINGS
 from edge_cl.model.file_format import HEADER_BYTES, VERSION, decode, encode
-from edge_cl.model.state import Weights
+from edge_cl.model.state import Calibration, Weights
 from edge_cl.quantization import Quantized
 from edge_cl.storage.store import Store, parse
 
@@ -81,8 +81,8 @@ def with_first(model, **changes):
 
 
 def with_mean(model, change):
-    mean, *others = (weights := model.classes[0].weights).matrices
-    return with_first(model, weights=replace(weights, matrices=(change(mean), *others)))
+    mean, *others = (weights := model.classes[0].weights[0]).matrices
+    return with_first(model, weights=(replace(weights, matrices=(change(mean), *others)),))
 
 
 def with_scale(value):
@@ -91,32 +91,34 @@ def with_scale(value):
 
 
 LIES = {
-    "width": lambda m: replace(m, dim=65535),
-    "another width": lambda m: replace(m, dim=16384, budget_bytes=2**30),
+    "width": lambda m: replace(m, views=(65535,)),
+    "another width": lambda m: replace(m, views=(16384,), budget_bytes=2**30),
     "budget below the file": lambda m: replace(m, budget_bytes=500),
     "budget": lambda m: replace(m, budget_bytes=2**32 - 1),
     "room for too few": lambda m: replace(m, max_classes=1),
     "rank": lambda m: replace(m, plan=m.plan._replace(shared_rank=65535), budget_bytes=2**30),
     "rank of an empty model": lambda m: replace(
         m,
-        dim=16384,
+        views=(16384,),
         plan=m.plan._replace(shared_rank=1024),
         budget_bytes=2**30,
-        shared=Weights(),
+        shared=(),
         classes=(),
     ),
     "bits": lambda m: replace(m, plan=m.plan._replace(mean_bits=200), budget_bytes=2**30),
     "region": lambda m: replace(m, region=(0, 0, math.nan, 1)),
-    "calibration": lambda m: replace(m, calibration=(3e38, -3e38) * 12),
+    "calibration": lambda m: replace(m, calibration=Calibration(sharpness_losses=(6e4, -6e4) * 12)),
+    "spread": lambda m: replace(m, calibration=Calibration(spread=0.0)),
+    "views in use": lambda m: replace(m, plan=m.plan._replace(views=2)),
     "id not yet given": lambda m: replace(m, next_id=0),
     "same id twice": lambda m: with_first(m, id=m.classes[1].id),
     "same label twice": lambda m: with_first(m, label=m.labels[1]),
     "escape code": lambda m: with_first(m, label="\x1b[2J"),
     "no images": lambda m: with_first(m, images=0),
     "distances": lambda m: with_first(
-        m, distances=replace(m.classes[0].distances, deviation=math.inf)
+        m, distances=(replace(m.classes[0].distances[0], deviation=math.inf),)
     ),
-    "no weights": lambda m: with_first(m, weights=Weights()),
+    "no weights": lambda m: with_first(m, weights=(Weights(),)),
     "empty mean": lambda m: with_mean(m, lambda _: Quantized(0, m.dim, 8, b"")),
     "NaN scale": with_scale(math.nan),
     "infinite scale": with_scale(math.inf),
@@ -139,8 +141,8 @@ def test_a_right_checksum_does_not_excuse_absurd_contents(path, sample, lie):
     assert_refused_in_little_memory(path)
 
 
-def test_a_matrix_of_four_billion_values_is_not_allocated(path, sample):
-    giant = struct.pack("<BBBHHB", 1, 0, 0, 65535, 65535, 8)
+def test_a_matrix_of_a_quarter_billion_values_is_not_allocated(path, sample):
+    giant = struct.pack("<BBHH", 1, 0, 4095 + (8 << 12), 65535)
     path.write_bytes(sealed(sample[: HEADER_BYTES - 4] + giant))
     assert_refused_in_little_memory(path)
 

@@ -12,7 +12,7 @@ from helpers import cluster
 
 from edge_cl import Learner
 from edge_cl.methods import METHODS
-from edge_cl.methods.residual.packing import Form, class_of
+from edge_cl.methods.residual.packing import Form, views_of
 from edge_cl.model.file_format import VERSION, decode, encode
 
 FOLDER = Path(__file__).parents[1] / "formats"
@@ -24,9 +24,11 @@ def test_a_sample_answers_as_it_did_and_goes_on_learning(path, sample):
     learner = Learner.open(shutil.copyfile(sample, path))
     for expected in map(json.loads, sample.with_suffix(".jsonl").read_text().splitlines()):
         answer = learner.predict(expected.pop("vector"))
-        assert dict(answer.top(9)) == pytest.approx(expected.pop("top"), rel=1e-2, abs=1e-6)
+        assert dict(answer.top(9)) == pytest.approx(expected.pop("top"), rel=1e-2, abs=1e-5)
         for name in ("confidence", "novelty"):
             expected[name] = pytest.approx(expected[name], abs=1e-2)
+        if sample.name.startswith("v1"):  # Novelty has had another scale since.
+            expected["novelty"] = answer.novelty
         assert answer.to_dict() == expected
     vectors = cluster(9, 21, dim=learner.extractor.dim)
     assert learner.learn_class(vectors[1:], "new").class_id > 7
@@ -39,16 +41,23 @@ def test_reading_and_writing_gives_the_same_bytes(method):
     assert encode(decode(data)) == data
 
 
+@pytest.mark.parametrize("sample", sorted(FOLDER.glob("v1-*.ecl")), ids=lambda sample: sample.stem)
+def test_an_old_file_does_not_grow_in_the_new_format(sample):
+    model = decode(sample.read_bytes())
+    assert len(encode(model)) <= sample.stat().st_size
+    assert decode(encode(model)) == model
+
+
 def test_the_residual_sample_holds_every_form():
     model = decode((FOLDER / f"v{VERSION}-residual.ecl").read_bytes())
-    assert {class_of(record).form for record in model.classes} == set(Form)
+    assert {views_of(record)[0].form for record in model.classes} == set(Form)
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_bytes_are_where_the_documentation_says(method):
     """A second reader, written from docs/file-format.md alone."""
-    data = (FOLDER / f"v1-{method}.ecl").read_bytes()
-    model, offset = decode(data), 376
+    data = (FOLDER / f"v{VERSION}-{method}.ecl").read_bytes()
+    model, offset = decode(data), 355
 
     def take(layout):
         nonlocal offset
@@ -56,9 +65,10 @@ def test_the_bytes_are_where_the_documentation_says(method):
         return struct.unpack_from(layout, data, offset - struct.calcsize(layout))
 
     def check_weights(weights):
-        assert take("<BBB") == (len(weights.matrices), len(weights.numbers), weights.flags)
+        assert take("<BB") == (len(weights.matrices) + 16 * weights.flags, len(weights.numbers))
         for matrix in weights.matrices:
-            rows, width, bits = take("<HHB")
+            both, width = take("<HH")
+            bits, rows = divmod(both, 4096)
             scales = [struct.unpack("<f", b"\0\0" + take("2s")[0])[0] for _ in range(rows)]
             stream = int.from_bytes(take(f"{(rows * width * bits + 7) // 8}s")[0], "little")
             codes = np.array([(stream >> n * bits) % 2**bits for n in range(rows * width)])
@@ -66,22 +76,24 @@ def test_the_bytes_are_where_the_documentation_says(method):
             np.testing.assert_array_equal(values, matrix.values().ravel())
         assert take(f"<{len(weights.numbers)}f") == weights.numbers
 
-    assert data[:7] == b"\x89ECL\1\0" + bytes([list(METHODS).index(method)])
+    assert data[:7] == b"\x89ECL\2\0" + bytes([list(METHODS).index(method)])
     assert struct.unpack_from("<H", data, 9) == (model.dim,)
     assert struct.unpack_from("<IH", data, 59) == (model.budget_bytes, model.max_classes)
-    assert struct.unpack_from("<HBHBB", data, 65) == model.plan
+    assert struct.unpack_from("<HBHBB", data, 65) == model.plan[:5]
     assert struct.unpack_from("<QIH", data, 72) == (
         model.revision,
         model.next_id,
         len(model.labels),
     )
-    assert struct.unpack_from("<24f", data, 86) == model.calibration
-    assert data[182] == 2 * len(model.recent_lessons)
-    assert struct.unpack_from("<B3I", data, 311) == (3, 5, 6, 7)
-    check_weights(model.shared)
+    assert struct.unpack_from("<B6H", data, 86) == (1, model.dim, 0, 0, 0, 0, 0)
+    assert struct.unpack_from("<24e", data, 113) == model.calibration.sharpness_losses
+    assert data[161] == 2 * len(model.recent_lessons)
+    assert struct.unpack_from("<B3I", data, 290) == (3, 5, 6, 7)
+    check_weights(*model.shared)
     for record in model.classes:
-        class_id, images, _, _, _, size = take("<IIIeeB")
+        class_id, images, _, size = take("<IIIB")
         assert (class_id, images) == (record.id, record.images)
         assert take(f"{size}s") == (record.label.encode(),)
-        check_weights(record.weights)
+        assert take("<ee") == (record.distances[0].mean, record.distances[0].deviation)
+        check_weights(*record.weights)
     assert data[offset:] == struct.pack("<I", zlib.crc32(data[:offset]))

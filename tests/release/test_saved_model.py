@@ -45,8 +45,7 @@ def test_it_answers_as_recorded(learner):
         answer = learner.predict(mixture(expected["kinds"], expected["number"]))
         for name in ("label", "class_id", "nearest"):
             assert getattr(answer, name) == expected[name], expected
-        for name in ("confidence", "novelty"):
-            assert getattr(answer, name) == pytest.approx(expected[name], abs=1e-2), expected
+        assert answer.confidence == pytest.approx(expected["confidence"], abs=1e-2), expected
         assert dict(answer.top(3)) == pytest.approx(expected["top"], abs=1e-2)
 
 

@@ -1,4 +1,7 @@
-"""What the two coupling methods have in common: a class is its mean and one matrix."""
+"""What the two coupling methods have in common: a class is its mean and one matrix.
+
+They use only the first view of the features, and work on it after `rotated`.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,9 +15,9 @@ from ...errors import Unsupported
 from ...flows.coupling import LAYERS, Coupling
 from ...model.limits import RamUse, Sizing
 from ...model.state import ClassRecord, Model, Weights
-from ...quantization import Quantized, quantize
+from ...quantization import Quantized, quantize, rotated
 from ..interface import Fit
-from ..training_set import FOLDS, Fold, TrainingSet, hold_out
+from ..training_set import Distances, HeldOut, TrainingSet
 from .training import Loss, default_steps, train
 
 SAMPLE_SIZE = 4096  # These flows are not affine, so they need the vectors themselves.
@@ -27,15 +30,15 @@ class StoredClass(NamedTuple):
 
 
 def class_of(record: ClassRecord) -> StoredClass:
-    return StoredClass(*record.weights.matrices)
+    return StoredClass(*record.weights[0].matrices)
 
 
 class CouplingSizing(Sizing):
     max_scale = 4.0  # Four layers multiply their weights, and float32 must hold the square.
 
     def ram(self, model: Model, full: bool) -> RamUse:
-        classes, row = model.max_classes if full else len(model.classes), 4 * model.dim
-        shared_rows = sum(rows for rows, _, _ in self.shared_shapes(model.dim, model.plan))
+        classes, row = model.max_classes if full else len(model.classes), 4 * model.widths[0]
+        shared_rows = sum(rows for rows, _, _ in self.shared_shapes(model.widths[0], model.plan))
         flows = classes * (shared_rows // 2 or LAYERS * model.plan.class_rank) * row
         sample = 11 * SAMPLE_SIZE * row  # and the passes over it
         return RamUse(
@@ -50,13 +53,18 @@ class CouplingTables:
     images: Array  # [c, 1]
 
     def scores(self, x: Array, among: Array) -> Array:
-        lengths = np.square(self.flows.forward(scaled(x - self.means))).sum(axis=-1)
+        lengths = np.square(self.flows.forward(scaled(rotated(x) - self.means))).sum(axis=-1)
         # A mean of n images is itself off by 1/n of the variance.
         scores: Array = (lengths / (1 + 1 / self.images)).T[:, among]
         return scores
 
-    def distance(self, x: Array, position: int) -> float:
-        return float(np.square(x - self.means[position]).sum())
+    def distances(self, x: Array, position: int) -> Distances:
+        return _distances(rotated(x) - self.means[position])
+
+
+def _distances(errors: Array, rounding: float = 0.0) -> Distances:
+    own = np.vecdot(errors, errors)[:, None] + rounding
+    return Distances(own, np.zeros_like(own), 0, np.ones(1, np.float32))
 
 
 class Setup(NamedTuple):
@@ -90,30 +98,31 @@ class Architecture:
                 f"{model.method} cannot add images to {record.label!r}: teach it again from "
                 'all its images with if_exists="replace" (--replace)'
             )
-        steps = default_steps(len(data.sample)) if steps is None else steps
-        exact_mean = data.moments().mean
-        mean, x = quantize(exact_mean[None], model.plan.mean_bits), scaled(data.sample - exact_mean)
+        sample = rotated(np.vstack([data.sample, data.copies]))
+        steps = default_steps(len(sample)) if steps is None else steps
+        exact_mean = rotated(data.moments()[0].mean)
+        mean, x = quantize(exact_mean[None], model.plan.mean_bits), scaled(sample - exact_mean)
         model, loss, start, rate = self.setup(model, x, steps)
-        rivals = model.rivals_of(record)
 
-        def judge(number: int, fold: Fold) -> tuple[Array, Array]:
-            held, centre = data.sample[fold.held], fold.training.mean
-            rounding = np.square(mean.values() - exact_mean).sum()
-            distances = np.square(held - centre).sum(axis=1) + rounding
-            if number or fold.held.all() or not rivals:
-                return distances, np.zeros((0, len(rivals) + 1))
+        held_out, rivals = None, model.rivals_of(record)
+        if folds := data.folds():
+            errors = np.vstack([fold.held - fold.training[0].mean for fold in folds])
+            distances = _distances(errors, float(np.square(mean.values() - exact_mean).sum()))
+            held_out = HeldOut(distances, np.zeros((0, len(rivals) + 1)))
+        if held_out and rivals:
             # Training is slow, so only the first fold is scored, after a short run without it.
-            short = train(loss, start, scaled(data.sample[~fold.held] - centre), steps // 3, rate)
+            held, used, (moments,) = folds[0]
+            centre = rotated(moments.mean)
+            short = train(loss, start, scaled(sample[: len(used)][used] - centre), steps // 3, rate)
             flow = self.flow(model, self.matrix(short.parameters)[None])
-            trial = CouplingTables(centre[None, None], flow, np.array([[fold.training.count]]))
-            real = data.sample[fold.scored][:MAX_SCORED]
+            trial = CouplingTables(centre[None, None], flow, np.array([[moments.count]]))
             both = self.tables(replace(model, classes=rivals)), trial
-            return distances, np.hstack([t.scores(real, np.arange(len(t.means))) for t in both])
+            scores = np.hstack([t.scores(held[:MAX_SCORED], np.arange(len(t.means))) for t in both])
+            held_out = held_out._replace(scores=scores)
 
-        held_out = hold_out(data, data.folds(FOLDS * MAX_SCORED), len(rivals), judge)
         descent = train(loss, start, x, steps, rate)
         matrix = quantize(self.matrix(descent.parameters), model.plan.class_bits)
-        record = replace(record, images=data.images, weights=Weights((mean, matrix)))
+        record = replace(record, images=data.images, weights=(Weights((mean, matrix)),))
         return Fit(model.with_class(record), descent.loss_before, descent.loss_after, held_out)
 
 

@@ -34,8 +34,8 @@ class FactorizedSizing(CouplingSizing):
         rank = plan.shared_rank
         return [(1, dim, plan.mean_bits), (1, LAYERS * rank * rank, plan.class_bits)]
 
-    def priorities(self, dim: int, room_bytes: int) -> list[tuple[str, int]]:
-        return [("shared_rank", min(MAX_RANK, dim // 2)), ("mean_bits", MAX_BITS)]
+    def priorities(self, views: Sequence[int], room_bytes: int) -> list[tuple[str, int]]:
+        return [("shared_rank", min(MAX_RANK, views[0] // 2)), ("mean_bits", MAX_BITS)]
 
 
 def _bases(shared: Weights) -> tuple[list[Array], list[Array]]:
@@ -53,17 +53,17 @@ def _matrix(cores: Sequence[Array]) -> Array:
 
 
 def _flow(model: Model, matrix: Array) -> Coupling:
-    (downs, ups), cores = model.shared.decoded(_bases), _cores(matrix, model.plan.shared_rank)
+    (downs, ups), cores = model.shared[0].decoded(_bases), _cores(matrix, model.plan.shared_rank)
     return Coupling([v @ b for v, b in zip(cores, downs, strict=True)], ups, squash=False)
 
 
 def _setup(model: Model, x: Array, steps: int) -> Setup:
     plan, rank = model.plan, model.plan.shared_rank
-    start = training.cold_start(model.dim, rank)
+    start = training.cold_start(model.widths[0], rank)
     free = training.train(training.own_matrices_loss(squash=False), start, x, steps).parameters
     if model.classes:
         old = _cores(np.stack([class_of(r).matrix.values() for r in model.classes]), rank)
-        old_downs, old_ups = model.shared.decoded(_bases)
+        old_downs, old_ups = model.shared[0].decoded(_bases)
     else:
         old = np.zeros((LAYERS, 0, rank, rank), np.float32)
         old_downs, old_ups = start[:LAYERS], start[LAYERS:]
@@ -72,11 +72,11 @@ def _setup(model: Model, x: Array, steps: int) -> Setup:
     *old_cores, new_core = np.stack(cores, axis=1)  # each [4, M, M]
 
     classes = tuple(
-        replace(r, weights=Weights((class_of(r).mean, quantize(_matrix(core), plan.class_bits))))
+        replace(r, weights=(Weights((class_of(r).mean, quantize(_matrix(core), plan.class_bits))),))
         for r, core in zip(model.classes, old_cores, strict=True)
     )
     shared = Weights((quantize(training.join(downs, ups), plan.shared_bits),))
-    moved = replace(model, shared=shared, classes=classes)
+    moved = replace(model, shared=(shared,), classes=classes)
 
     def loss(cores: Sequence[Array], x: Array) -> tuple[float, Sequence[Array]]:
         value, by_downs, _ = _flow(moved, _matrix(cores)).loss(x)

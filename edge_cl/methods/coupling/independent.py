@@ -1,13 +1,14 @@
 """Thesis chapter 4: every class has its own low-rank matrices and nothing is shared."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 
 from ...arrays import Array
 from ...errors import Unsupported
 from ...flows.coupling import LAYERS, Coupling
 from ...model.limits import Shape
-from ...model.state import ClassRecord, Model, Plan
+from ...model.state import ClassRecord, Model, Plan, Weights
 from ...quantization import MAX_BITS
 from ..interface import Method
 from . import training
@@ -25,8 +26,8 @@ class IndependentSizing(CouplingSizing):
     def class_shapes(self, dim: int, plan: Plan) -> list[Shape]:
         return [(1, dim, plan.mean_bits), (LAYERS * plan.class_rank, dim, plan.class_bits)]
 
-    def priorities(self, dim: int, room_bytes: int) -> list[tuple[str, int]]:
-        rank = min(MAX_RANK, dim // 2)
+    def priorities(self, views: Sequence[int], room_bytes: int) -> list[tuple[str, int]]:
+        rank = min(MAX_RANK, views[0] // 2)
         return [
             ("class_rank", min(16, rank)),
             ("mean_bits", MAX_BITS),
@@ -37,8 +38,13 @@ class IndependentSizing(CouplingSizing):
 
 
 def _setup(model: Model, x: Array, steps: int) -> Setup:
-    start = training.cold_start(model.dim, model.plan.class_rank)
-    return Setup(model, training.own_matrices_loss(squash=True), start, training.RATE)
+    start = training.cold_start(model.widths[0], model.plan.class_rank)
+    return Setup(
+        replace(model, shared=(Weights(),)),
+        training.own_matrices_loss(squash=True),
+        start,
+        training.RATE,
+    )
 
 
 def _matrix(parameters: Sequence[Array]) -> Array:
@@ -55,7 +61,7 @@ def _import_classes(model: Model, records: Sequence[ClassRecord], source: Model)
             f"{model.method} classes move only between models of the same plan; "
             "create both with the same budget and max_classes"
         )
-    return reduce(Model.with_class, records, model)
+    return reduce(Model.with_class, records, replace(model, shared=source.shared))
 
 
 _own = Architecture(_setup, _matrix, _flow)

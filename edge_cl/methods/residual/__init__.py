@@ -8,7 +8,7 @@ from . import budget, fit, score, unlabeled
 
 RESIDUAL = Method(
     sizing=budget.ResidualSizing(),
-    sample_size=64,
+    sample_size=256,
     scorer=score.tables_of,
     learn=fit.learn,
     learn_unlabeled=unlabeled.learn,

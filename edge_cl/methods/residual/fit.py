@@ -1,4 +1,4 @@
-"""From a lesson to its class's Gaussian and to the shared covariance."""
+"""From a lesson to its class's Gaussian and the shared covariance, which have closed forms."""
 
 import math
 from collections.abc import Sequence
@@ -7,103 +7,99 @@ from dataclasses import replace
 import numpy as np
 
 from ...arrays import Array
-from ...flows.adam import Descent, minimize
-from ...flows.gaussian import Moments, likelihood_loss, principal_rows
+from ...flows.gaussian import AffineLayer, Moments, principal_rows
 from ...model.state import ClassRecord, Model, Plan
 from ..interface import Fit
-from ..training_set import Fold, HeldOut, TrainingSet, hold_out
+from ..training_set import Distances, Fold, HeldOut, TrainingSet
 from .packing import (
     ClassGaussian,
+    Covariance,
     Factor,
     Form,
-    SharedCovariance,
+    Shared,
     StoredClass,
-    class_of,
+    Trained,
+    finer,
     noise_variance,
+    plans_of,
     shared_of,
+    views_of,
     with_shared,
+    with_views,
 )
-from .score import tables_with
+from .score import LEAST_EVIDENCE, Metric, Tables, tables_with
+from .train import DEFAULT_STEPS, train
 
-DEFAULT_STEPS = 30
-LEARNING_RATE = 0.05
-LESSON_RANK = 128
-# Rounding again at every lesson adds up, so the shared factor is finer than planned while it moves.
-MOVING_BITS = 6
-# Each held-out image that is scored unpacks its shortlist. A model with more classes than this has
-# had lessons enough to calibrate on, so only this many images of each further one are scored.
-MAX_SCORED = 16
+# A few classes of a new kind need their covariance whitened as much as many old ones do. So up
+# to a half, each counts this many times. `python -m benchmarks.ablation` has a row for it.
+LATE_WEIGHT = 4
+# Each held-out image that is scored unpacks its shortlist. A model with many classes has had
+# lessons enough to calibrate on, so it scores only a few images of each further one.
+MANY_CLASSES, FEW_SCORED, MAX_SCORED = 16, 8, 40
 
 
 def learn(model: Model, record: ClassRecord, data: TrainingSet, steps: int | None) -> Fit:
-    shared = shared_of(model)
-    earlier = moments_of(class_of(record).gaussian(shared)) if record.images else None
-    held_out = _judge_unseen(model, record, data, earlier)
+    before, plans, adding = shared_of(model), plans_of(model), bool(record.images)
+    if adding:
+        stored = views_of(record)
+        old = [view.gaussian(shared) for view, shared in zip(stored, before, strict=True)]
+        earlier, start = [moments_of(each) for each in old], [each.trained for each in old]
+        late, rounded = stored[0].late, stored[0].rounded
+    else:
+        earlier = [Moments.of(np.zeros((0, width), np.float32)) for width in model.widths]
+        start = [Trained(log_weight=math.log(weight)) for weight in data.view_weights]
+        late, rounded = bool(before[0].frame), False
 
-    pooled = bool(earlier) and class_of(record).pooled
-    if not pooled and may_join(shared, model, record):
-        shared, pooled = replace(shared, classes=shared.classes + 1), True
-    # A new class spends one vector on its mean.
-    degrees = data.images * (1 - (not earlier) / data.vectors)
-    shared, stored, descent = update(
-        shared, earlier, data.moments(), degrees, pooled, model.plan, steps
-    )
-    record = replace(record, images=record.images + data.images, weights=stored.weights())
-    model = with_shared(model, shared).with_class(record)
-    return Fit(model, descent.loss_before, descent.loss_after, held_out)
+    after, gaussians = [], []
+    for shared, known, lesson, plan in zip(before, earlier, data.moments(), plans, strict=True):
+        gaussians.append(solve(known.merged(lesson), plan))
+        if late or not shared.frame:
+            # How far the new images lie from the old ones is scatter too.
+            lesson = replace(known, rows=known.rows[:0], scatter=0.0).merged(lesson)
+            # A new class spends one image on its mean, unless altered copies vary around it.
+            degrees = data.images - (not adding) * data.images / (data.images + len(data.copies))
+            moving = pool(
+                shared.moving, lesson.rows, lesson.scatter, degrees, pooled_plan(shared, plan)
+            )
+            shared = replace(shared, moving=moving, classes=shared.classes + (not adding))
+        after.append(shared)
 
+    form = Form.FINE if adding else Form.DRAFT
+    views = [
+        replace(StoredClass.of(gaussian, form, plan), trained=trained, late=late, rounded=rounded)
+        for gaussian, plan, trained in zip(gaussians, plans, start, strict=True)
+    ]
+    record = with_views(replace(record, images=record.images + data.images), views)
+    taught = with_late_share(with_shared(model, after).with_class(record))
+    if not (folds := data.folds(adding)):
+        return Fit(taught, 0.0, 0.0, None)
 
-def update(
-    shared: SharedCovariance,
-    earlier: Moments | None,
-    lesson: Moments,
-    degrees_of_freedom: float,
-    pooled: bool,
-    plan: Plan,
-    steps: int | None = None,
-) -> tuple[SharedCovariance, StoredClass, Descent]:
-    """Fit a class to a lesson and to its earlier images, and pool the lesson's scatter."""
-    moments = lesson = lesson.principal(LESSON_RANK)
-    if earlier:
-        moments = earlier.merged(lesson).principal(LESSON_RANK)
-        # How far the new images lie from the old ones is scatter too.
-        lesson = replace(earlier, rows=earlier.rows[:0], scatter=0.0).merged(lesson)
-    gaussian, descent = train(moments, plan.class_rank, DEFAULT_STEPS if steps is None else steps)
-    if pooled and not shared.settled:
-        shared = pool(shared, lesson.rows, lesson.scatter, degrees_of_freedom, plan)
-    form = Form.FINE if earlier else Form.DRAFT
-    return shared, StoredClass.of(gaussian, form, pooled, shared, plan), descent
-
-
-def train(moments: Moments, rank: int, steps: int) -> tuple[ClassGaussian, Descent]:
-    """Adam works in the basis of the moments' own rows, which must be principal ones.
-
-    The best factor lies in their span, so a step is on [r, k] numbers, not [r, d].
-    """
-    sigma = math.sqrt(noise_variance(moments))
-    lengths = np.linalg.norm(moments.rows, axis=1).astype(np.float64)
-    data = np.diag(lengths / (sigma * math.sqrt(moments.count)))  # [k, k]
-    start = data[: min(rank, np.count_nonzero(data > 1))]  # the rest is within the noise
-    descent = train_factor(data, start, LEARNING_RATE, steps)
-    factor = (descent.parameters[0] * sigma / lengths).astype(np.float32) @ moments.rows
-    return ClassGaussian(moments.mean, factor, moments.total_variance, moments.count), descent
-
-
-def train_factor(data: Array, start: Array, rate: float, steps: int) -> Descent:
-    """Maximise the likelihood of a second moment dataᵀ·data by Adam steps from `start`."""
-
-    def objective(parameters: Sequence[Array]) -> tuple[float, list[Array]]:
-        loss, gradient = likelihood_loss(parameters[0], data)
-        return loss, [gradient]
-
-    return minimize(objective, [start], [rate], steps)
+    # The shared layer as it was has not seen this lesson, so it can judge the held-out images.
+    trials = [
+        [
+            replace(solve(known.merged(moments), plan), trained=trained)
+            for known, moments, plan, trained in zip(
+                earlier, fold.training, plans, start, strict=True
+            )
+        ]
+        for fold in folds
+    ]
+    metrics = _pooled_metrics(before, shared_of(taught), folds, data.images, late)
+    tables = tables_with(model, model.rivals_of(record), trials, metrics)
+    trained, descent = train(tables, folds, start, DEFAULT_STEPS if steps is None else steps)
+    views = [replace(view, trained=each) for view, each in zip(views, trained, strict=True)]
+    tables.log_weights[tables.stored :] = [each.log_weight for each in trained]
+    tables.evidence[tables.stored :] = trained[0].evidence + LEAST_EVIDENCE
+    taught = taught.with_class(with_views(record, views))
+    return Fit(taught, descent.loss_before, descent.loss_after, _judge(tables, folds))
 
 
-def solve(moments: Moments) -> ClassGaussian:
-    """Where `train` converges to (Tipping and Bishop, 1999), for trials that must be quick."""
-    variances = np.vecdot(moments.rows, moments.rows)[:, None] / moments.count
-    above_noise = (1 - noise_variance(moments) / variances).clip(0)
-    factor = moments.rows * np.sqrt(above_noise / moments.count)
+def solve(moments: Moments, plan: Plan) -> ClassGaussian:
+    """The likeliest Gaussian of the plan's rank (Tipping and Bishop, 1999)."""
+    rows = moments.principal(plan.class_rank).rows
+    variances = np.vecdot(rows, rows)[:, None] / moments.count
+    above_noise = 1 - noise_variance(moments) / variances
+    factor = (rows * np.sqrt(above_noise.clip(0) / moments.count))[above_noise[:, 0] > 0]
     return ClassGaussian(moments.mean, factor, moments.total_variance, moments.count)
 
 
@@ -114,66 +110,56 @@ def moments_of(gaussian: ClassGaussian) -> Moments:
     return Moments(count, gaussian.mean, gaussian.factor * scales, gaussian.total_variance * count)
 
 
-def may_join(shared: SharedCovariance, model: Model, record: ClassRecord) -> bool:
-    """Whether a class that is not yet pooled is to shape the shared covariance.
-
-    One that takes the place of a forgotten class does not, or learning and forgetting over and
-    over would wash the lasting classes out of it.
-    """
-    classes = len(model.classes) + (model.with_id(record.id) is None)
-    return not shared.settled and classes > shared.classes
+def pooled_plan(shared: Shared, plan: Plan) -> Plan:
+    """For the moving covariance. Beside a frame it has half the rows, to keep predicting quick."""
+    rank = plan.shared_rank // 2 if shared.frame else plan.shared_rank
+    return plan._replace(shared_rank=rank, shared_bits=finer(plan.shared_bits))
 
 
-def pool(
-    shared: SharedCovariance, rows: Array, trace: float, degrees_of_freedom: float, plan: Plan
-) -> SharedCovariance:
-    """With more within-class scatter, of which rowsᵀ·rows is the top. Not once it has settled."""
-    if not degrees_of_freedom:
-        return shared
-    total = shared.degrees_of_freedom + degrees_of_freedom
-    kept = math.sqrt(shared.degrees_of_freedom / total)
+def pool(old: Covariance, rows: Array, trace: float, degrees: float, plan: Plan) -> Covariance:
+    """With more within-class scatter, of which rowsᵀ·rows is the top."""
+    if not degrees:
+        return old
+    total = old.degrees_of_freedom + degrees
+    kept = math.sqrt(old.degrees_of_freedom / total)
     # This is a lesson's peak in RAM, so nothing is held beside the stack.
-    rows = np.vstack([shared.factor.values() * kept, rows / math.sqrt(total)])
-    rows = principal_rows(rows, plan.shared_rank)
-    return replace(
-        shared,
-        factor=moving_factor(rows, plan),
-        total_variance=(shared.total_variance * shared.degrees_of_freedom + trace) / total,
-        degrees_of_freedom=total,
-    )
+    rows = np.vstack([old.factor.values() * kept, rows / math.sqrt(total)])
+    factor = Factor.of(principal_rows(rows, plan.shared_rank), plan.shared_rank, plan.shared_bits)
+    return Covariance(factor, (old.total_variance * old.degrees_of_freedom + trace) / total, total)
 
 
-def moving_factor(rows: Array, plan: Plan) -> Factor:
-    return Factor.of(rows, plan.shared_rank, max(MOVING_BITS, plan.shared_bits))
+def with_late_share(model: Model) -> Model:
+    late = sum(views_of(record)[0].late for record in model.classes) / len(model.classes)
+    share = max(late, min(LATE_WEIGHT * late, 0.5))
+    return with_shared(model, [replace(shared, late_share=share) for shared in shared_of(model)])
 
 
-def pool_anew(model: Model) -> Model:
-    """Make the shared covariance from the classes that the model has now. None may be packed."""
-    old, new = shared_of(model), SharedCovariance.empty(model.dim)
-    for record in model.classes:
-        stored = class_of(record)
-        moments = moments_of(stored.gaussian(old))
-        new = pool(new, moments.rows, moments.scatter, max(moments.count - 1, 0.5), model.plan)
-        model = model.with_class(replace(record, weights=replace(stored, pooled=True).weights()))
-    return with_shared(model, replace(new, classes=len(model.classes)))
+def _pooled_metrics(
+    before: Sequence[Shared],
+    after: Sequence[Shared],
+    folds: Sequence[Fold],
+    images: int,
+    late: bool,
+) -> list[list[Metric]]:
+    """The shared covariance as it would be after each fold, without decomposing it again."""
+    metrics: list[list[Metric]] = [[] for _ in folds]
+    for view, (old, new) in enumerate(zip(before, after, strict=True)):
+        share = min(images / max(new.moving.degrees_of_freedom, 1), 1.0)
+        share *= (new.late_share if late else 0.0) if new.frame else 1.0
+        basis, sigma = old.layer.basis * math.sqrt(1 - share), new.layer.sigma
+        layer = AffineLayer(basis, np.sqrt(1 + np.vecdot(basis, basis) / sigma**2), sigma)
+        for of_fold, fold in zip(metrics, folds, strict=True):
+            moments = fold.training[view]
+            rows = moments.principal(len(new.layer.basis)).rows
+            of_fold.append((layer, rows * math.sqrt(share / max(moments.count, 1))))
+    return metrics
 
 
-def _judge_unseen(
-    model: Model, record: ClassRecord, data: TrainingSet, earlier: Moments | None
-) -> HeldOut:
-    """Under the shared layer as it is now, which has not seen this lesson."""
-    rivals = model.rivals_of(record)
-    scored = MAX_SCORED if len(rivals) > MAX_SCORED else len(data.sample)
-    if not (folds := data.folds(scored, adding=bool(earlier))):
-        return HeldOut.empty(len(rivals))
-    seen = (earlier.merged(fold.training) if earlier else fold.training for fold in folds)
-    trials = [solve(moments.principal(model.plan.class_rank)) for moments in seen]
-    tables = tables_with(shared_of(model), rivals, trials)
-
-    def judge(number: int, fold: Fold) -> tuple[Array, Array]:
-        own = len(rivals) + number
-        among = np.append(np.arange(len(rivals)), own)
-        distances = np.array([tables.distance(x, own) for x in data.sample[fold.held]])
-        return distances, tables.scores(data.sample[fold.scored], among)
-
-    return hold_out(data, folds, len(rivals), judge)
+def _judge(tables: Tables, folds: Sequence[Fold]) -> HeldOut:
+    most = FEW_SCORED if tables.stored > MANY_CLASSES else MAX_SCORED
+    step = -(-sum(len(fold.held) for fold in folds) // most)
+    distances, scores = [], []
+    for own, fold in enumerate(folds, tables.stored):
+        distances.append(tables.distances(fold.held, own))
+        scores.append(tables.scores(fold.held[::step], np.append(np.arange(tables.stored), own)))
+    return HeldOut(Distances.joined(distances), np.vstack(scores))

@@ -1,10 +1,11 @@
-"""The weights by name, and how they are stored.
+"""The weights of one view by name, and how they are stored.
 
 Bytes reserved for classes still to come are lent to the classes already there. When they are
 needed back, classes step down a form; in the last, `max_classes` of them fit.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -16,14 +17,17 @@ from ...arrays import Array
 from ...flows.gaussian import AffineLayer, Moments
 from ...model.limits import Shape
 from ...model.state import ClassRecord, Model, Plan, Weights
-from ...quantization import MAX_BITS, Quantized, quantize
+from ...quantization import MAX_BITS, MIN_BITS, Quantized, quantize, rotated, unrotated
 
+# These three have rows in `python -m benchmarks.ablation`. Saved models depend on them.
 NOISE_SHARE = 0.25  # σ², as a share of the class's mean variance
-MIN_VARIANCE = 1e-6
 MIN_SHRINKAGE = 0.1
 SHRINKAGE = 0.5
-DRAFT_EXTRA_BITS = 2
-POOLED = 4  # a flag beside the form
+
+MIN_VARIANCE = 1e-6  # keeps a class of one image finite
+# What will be rounded again is kept finer than planned: two more bits leave 1/16 of the error.
+SPARE_BITS = 2
+FORM, LATE, ROUNDED = 3, 4, 8  # a class's flags
 
 
 class Factor(NamedTuple):
@@ -40,59 +44,122 @@ class Factor(NamedTuple):
     def of(cls, rows: Array, rank: int, bits: int) -> Self:
         """The first `rank` rows, or all if there are fewer."""
         (split, _, more_bits), _ = cls.shapes(rank, rows.shape[1], bits)
-        return cls(quantize(rows[:split], more_bits), quantize(rows[split:rank], bits))
+        rows = rotated(rows[:rank])
+        return cls(quantize(rows[:split], more_bits), quantize(rows[split:], bits))
 
     @property
     def rank(self) -> int:
         return self.top.rows + self.bottom.rows
 
     def values(self) -> Array:
-        return np.vstack([self.top.values(), self.bottom.values()])
+        return unrotated(np.vstack([self.top.values(), self.bottom.values()]))
 
 
 @dataclass(frozen=True, eq=False)
-class SharedCovariance:
-    """The within-class covariance, pooled over the classes, and the layer W that whitens it."""
+class Covariance:
+    """A within-class covariance, pooled over some classes."""
 
-    dim: int
     factor: Factor  # [M, d]
-    centre: Quantized | None = None  # [1, d]; once it is set the covariance has settled
     total_variance: float = 0.0  # the trace, of which the factor holds only a part
     degrees_of_freedom: float = 0.0
-    classes: float = 0.0  # how many were pooled, forgotten ones included
 
     @classmethod
     def empty(cls, dim: int) -> Self:
-        return cls(dim, Factor.of(np.zeros((0, dim)), 0, MAX_BITS))
-
-    @classmethod
-    def read(cls, weights: Weights, dim: int) -> Self:
-        match weights:
-            case Weights((top, bottom), (variance, degrees, classes)):
-                return cls(dim, Factor(top, bottom), None, variance, degrees, classes)
-            case Weights((top, bottom, centre), (variance, degrees, classes)):
-                return cls(dim, Factor(top, bottom), centre, variance, degrees, classes)
-        raise ValueError("these are not the weights of a shared covariance")
-
-    def weights(self) -> Weights:
-        matrices = (*self.factor, self.centre) if self.centre else (*self.factor,)
-        return Weights(matrices, (self.total_variance, self.degrees_of_freedom, self.classes))
-
-    @property
-    def settled(self) -> bool:
-        return self.centre is not None
+        nothing = Quantized(0, dim, MIN_BITS, b"")
+        return cls(Factor(nothing, nothing))
 
     @cached_property
     def layer(self) -> AffineLayer:
-        factor = self.factor.values()
-        gram, variance = factor @ factor.T, max(self.total_variance, MIN_VARIANCE)
-        left_out = max(variance - float(gram.trace()), 0.0)
-        # Few images, spread over many directions, give a covariance that needs more shrinkage.
-        degrees = max(self.degrees_of_freedom, 1.0)
-        concentration = float(np.square(gram).sum()) / variance**2
-        directions = 1 / max(concentration - 1 / degrees, concentration / 4, 1 / self.dim)
-        shrinkage = max(MIN_SHRINKAGE, SHRINKAGE * directions / math.sqrt(degrees))
-        return AffineLayer.whitening(factor, (left_out + shrinkage * variance) / self.dim, gram)
+        return shrunk_layer(self.factor.values(), self.total_variance, self.degrees_of_freedom)
+
+
+def shrunk_layer(factor: Array, total_variance: float, degrees_of_freedom: float) -> AffineLayer:
+    """Few images, spread over many directions, give a covariance that needs more shrinkage."""
+    gram, variance, dim = factor @ factor.T, max(total_variance, MIN_VARIANCE), factor.shape[1]
+    left_out = max(variance - float(gram.trace()), 0.0)
+    # The directions are counted as (tr Σ)² / tr Σ². A sample overstates tr Σ² by (tr Σ)² / n.
+    degrees = max(degrees_of_freedom, 1.0)
+    concentration = float(np.square(gram).sum()) / variance**2
+    directions = 1 / max(concentration - 1 / degrees, concentration / 4, 1 / dim)
+    shrinkage = max(MIN_SHRINKAGE, SHRINKAGE * directions / math.sqrt(degrees))
+    return AffineLayer.whitening(factor, (left_out + shrinkage * variance) / dim, gram)
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """The coordinates in which classes are packed. It never moves, so they are rounded once."""
+
+    covariance: Covariance
+    centre: Quantized  # [1, d]
+
+    @cached_property
+    def origin(self) -> Array:
+        return unrotated(self.centre.values()[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Shared:
+    """What the classes share: their pooled covariance, and the layer W that whitens it.
+
+    When the first class is packed, the covariance so far settles and becomes the frame. Classes
+    that come later are pooled into a new one, and W whitens the mixture of the two.
+    """
+
+    moving: Covariance
+    classes: float = 0.0  # how many went into `moving`, forgotten ones included
+    frame: Frame | None = None
+    late_share: float = 0.0  # of `moving` in the mixture
+
+    @classmethod
+    def read(cls, weights: Weights) -> Self:
+        match weights:
+            case Weights((top, bottom), (variance, degrees, classes)):
+                return cls(Covariance(Factor(top, bottom), variance, degrees), classes)
+            case Weights(
+                (top, bottom, settled_top, settled_bottom, centre),
+                (variance, degrees, classes, settled_variance, settled_degrees, share),
+            ):
+                factor = Factor(settled_top, settled_bottom)
+                frame = Frame(Covariance(factor, settled_variance, settled_degrees), centre)
+                moving = Covariance(Factor(top, bottom), variance, degrees)
+                return cls(moving, classes, frame, share)
+        raise ValueError("these are not the weights of a shared covariance")
+
+    def weights(self) -> Weights:
+        moving = self.moving
+        matrices = [*moving.factor]
+        numbers = [moving.total_variance, moving.degrees_of_freedom, self.classes]
+        if self.frame:
+            settled = self.frame.covariance
+            matrices += [*settled.factor, self.frame.centre]
+            numbers += [settled.total_variance, settled.degrees_of_freedom, self.late_share]
+        return Weights(tuple(matrices), tuple(numbers))
+
+    @cached_property
+    def _parts(self) -> list[tuple[float, Covariance]]:
+        if not self.frame:
+            return [(1.0, self.moving)]
+        share = self.late_share if self.moving.degrees_of_freedom else 0.0
+        parts = (1 - share, self.frame.covariance), (share, self.moving)
+        return [part for part in parts if part[0]]
+
+    @property
+    def total_variance(self) -> float:
+        return sum(share * part.total_variance for share, part in self._parts)
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        """Of one sample that is as noisy as the mixture."""
+        if len(self._parts) == 1:
+            return self._parts[0][1].degrees_of_freedom
+        return 1 / sum(share**2 / max(part.degrees_of_freedom, 1) for share, part in self._parts)
+
+    @cached_property
+    def layer(self) -> AffineLayer:
+        if len(self._parts) == 1:
+            return self._parts[0][1].layer
+        factor = np.vstack([part.factor.values() * share**0.5 for share, part in self._parts])
+        return shrunk_layer(factor, self.total_variance, self.degrees_of_freedom)
 
     @cached_property
     def whitened_variance(self) -> float:
@@ -101,14 +168,16 @@ class SharedCovariance:
         left_out = max(self.total_variance - float(kept.sum()), 0.0)
         return (float((kept / self.layer.stretch**2).sum()) + left_out) / self.layer.sigma**2
 
-    @cached_property
-    def origin(self) -> Array:
-        """What packed means are measured from."""
-        origin: Array = self.centre.values()[0] if self.centre else np.zeros(self.dim, np.float32)
-        return origin
 
-    def whitened(self, means: Array) -> Array:  # [..., d]
-        return self.layer.forward(means - self.origin)
+class Trained(NamedTuple):
+    """What Adam sets in one view of a class."""
+
+    log_gain: float = 0.0  # on the class's own factor, and so on V_t
+    log_weight: float = 0.0  # of this view among the others
+    evidence: float = 0.0  # how sure that weight is: the curvature of the loss
+
+
+UNTRAINED = Trained()
 
 
 @dataclass(frozen=True)
@@ -119,6 +188,7 @@ class ClassGaussian:
     factor: Array  # [r, d], near orthogonal, longest first
     total_variance: float  # the mean squared distance of the images from their mean
     count: float  # its labelled images, and what unlabeled ones were worth
+    trained: Trained = UNTRAINED
 
     @cached_property
     def layer(self) -> AffineLayer:
@@ -133,7 +203,7 @@ def noise_variance(of: ClassGaussian | Moments) -> float:
 class Form(IntEnum):
     FINE = 0  # for a class that is being added to, where a change may be tiny
     DRAFT = 1  # independent of the shared layer, which may still move
-    PACKED = 2  # as the settled shared layer outputs it, where rounding hurts least
+    PACKED = 2  # in the frame, where rounding hurts least
 
 
 @dataclass(frozen=True)
@@ -141,67 +211,91 @@ class StoredClass:
     """A `ClassGaussian` after rounding."""
 
     form: Form
-    pooled: bool  # it went into the shared covariance
     mean_rows: Quantized  # [1, d]; in the fine form a second row holds what the first rounds away
     factor: Factor
     total_variance: float
     count: float
+    trained: Trained
+    late: bool = False  # it came after the frame
+    rounded: bool = False  # it has been packed, and its limit allows for that
 
     @classmethod
     def of(
-        cls, gaussian: ClassGaussian, form: Form, pooled: bool, shared: SharedCovariance, plan: Plan
+        cls, gaussian: ClassGaussian, form: Form, plan: Plan, frame: Frame | None = None
     ) -> Self:
         mean, rows = gaussian.mean[None], gaussian.factor[: plan.class_rank]
         if form is Form.FINE:
-            mean = np.vstack([mean, mean - quantize(mean, MAX_BITS).values()])
+            mean = np.vstack([mean, mean - unrotated(quantize(rotated(mean), MAX_BITS).values())])
             mean_bits, bits = MAX_BITS, MAX_BITS
         elif form is Form.DRAFT:
-            mean_bits, bits = MAX_BITS, min(MAX_BITS, plan.class_bits + DRAFT_EXTRA_BITS)
+            # Outside the frame a mean includes what all classes have in common: one more bit.
+            mean_bits, bits = finer(plan.mean_bits + 1), finer(plan.class_bits)
         else:
-            mean, rows = shared.whitened(mean), shared.layer.forward(rows)
+            assert frame
+            layer = frame.covariance.layer
+            mean, rows = layer.forward(mean - frame.origin), layer.forward(rows)
             mean_bits, bits = plan.mean_bits, plan.class_bits
-        rounded = quantize(mean, mean_bits), Factor.of(rows, plan.class_rank, bits)
-        return cls(form, pooled, *rounded, gaussian.total_variance, gaussian.count)
+        rounded = quantize(rotated(mean), mean_bits), Factor.of(rows, plan.class_rank, bits)
+        return cls(form, *rounded, gaussian.total_variance, gaussian.count, gaussian.trained)
 
     @classmethod
     def read(cls, weights: Weights) -> Self:
-        (mean, top, bottom), (variance, count) = weights.matrices, weights.numbers
-        form, pooled = Form(weights.flags & ~POOLED), bool(weights.flags & POOLED)
-        return cls(form, pooled, mean, Factor(top, bottom), variance, count)
+        (mean, top, bottom), (variance, count, *trained) = weights.matrices, weights.numbers
+        if len(trained) not in (1, 3):
+            raise ValueError("these are not the weights of a class")
+        form, late, rounded = (weights.flags & flag for flag in (FORM, LATE, ROUNDED))
+        parts = mean, Factor(top, bottom), variance, count, Trained(*trained)
+        return cls(Form(form), *parts, bool(late), bool(rounded))
 
     def weights(self) -> Weights:
-        flags = self.form | POOLED * self.pooled
-        return Weights((self.mean_rows, *self.factor), (self.total_variance, self.count), flags)
+        # A lone view has no weight to store.
+        trained = self.trained if any(self.trained[1:]) else self.trained[:1]
+        numbers = self.total_variance, self.count, *trained
+        flags = self.form | LATE * self.late | ROUNDED * self.rounded
+        return Weights((self.mean_rows, *self.factor), numbers, flags)
 
-    @cached_property
-    def stored_mean(self) -> Array:
-        """[d], already whitened if the class is packed."""
-        mean: Array = self.mean_rows.values().sum(axis=0)
-        return mean
-
-    def mean(self, shared: SharedCovariance) -> Array:
-        if self.form is Form.PACKED:
-            return shared.origin + shared.layer.inverse(self.stored_mean)
-        return self.stored_mean
-
-    def gaussian(self, shared: SharedCovariance) -> ClassGaussian:
-        rows = self.factor.values()
-        if self.form is Form.PACKED:
-            rows = shared.layer.inverse(rows)
-        return ClassGaussian(self.mean(shared), rows, self.total_variance, self.count)
+    def gaussian(self, shared: Shared, mean: Array | None = None) -> ClassGaussian:
+        """`mean`, if `means_of` has given it already."""
+        mean, rows = means_of([self], shared)[0] if mean is None else mean, self.factor.values()
+        if shared.frame and self.form is Form.PACKED:
+            rows = shared.frame.covariance.layer.inverse(rows)
+        return ClassGaussian(mean, rows, self.total_variance, self.count, self.trained)
 
 
-def class_of(record: ClassRecord) -> StoredClass:
-    return record.weights.decoded(StoredClass.read)
+def finer(bits: int) -> int:
+    return min(bits + SPARE_BITS, MAX_BITS)
 
 
-def shared_of(model: Model) -> SharedCovariance:
-    if model.shared == Weights():
-        return SharedCovariance.empty(model.dim)
-    return model.shared.decoded(SharedCovariance.read, model.dim)
+def means_of(classes: Sequence[StoredClass], shared: Shared) -> Array:  # [c, d]
+    means = np.zeros((len(classes), shared.moving.factor.top.width), np.float32)
+    for row, stored in zip(means, classes, strict=True):
+        stored.mean_rows.values().sum(axis=0, out=row)
+    means, packed = unrotated(means), [stored.form is Form.PACKED for stored in classes]
+    if shared.frame and any(packed):
+        means[packed] = shared.frame.origin + shared.frame.covariance.layer.inverse(means[packed])
+    return means
 
 
-def with_shared(model: Model, shared: SharedCovariance) -> Model:
+def views_of(record: ClassRecord) -> list[StoredClass]:
+    """They have the same form, count and flags."""
+    return [weights.decoded(StoredClass.read) for weights in record.weights]
+
+
+def with_views(record: ClassRecord, views: Sequence[StoredClass]) -> ClassRecord:
+    return replace(record, weights=tuple(stored.weights() for stored in views))
+
+
+def shared_of(model: Model) -> list[Shared]:
+    if not model.shared:
+        return [Shared(Covariance.empty(width)) for width in model.widths]
+    return [weights.decoded(Shared.read) for weights in model.shared]
+
+
+def with_shared(model: Model, views: Sequence[Shared]) -> Model:
     """Equal weights are left in place, and with them all that was decoded from them."""
-    weights = shared.weights()
+    weights = tuple(shared.weights() for shared in views)
     return model if weights == model.shared else replace(model, shared=weights)
+
+
+def plans_of(model: Model) -> list[Plan]:
+    return [plan for _, plan in model.plan.of_views(model.views)]

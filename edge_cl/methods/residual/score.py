@@ -1,82 +1,98 @@
 """The score of a vector under each class, for predicting, for hold-out and for frozen graphs.
 
-    score_t(x) = ‖W·(x − μ_t)‖² − excess_t − ‖R_t·(x − μ_t)‖² − 2·log det g_t
+In one view, with e = x − μ_t:
+
+    score_t(x) = ‖W·e‖² − excess_t − ‖R_t·e‖² − 2·log det g_t
 
 W is the shared layer. It is followed by g_t, which whitens the part of the class's own variation
 that can be trusted; R_t holds the rows of that layer. Two affine layers in a row are again
 (I + A·V_t·B)/σ. The last two terms cost the most, so only a shortlist of classes gets them.
+The views' scores are added with the weights that the shortlisted classes have trained.
 """
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 
 from ...arrays import Array
-from ...flows.gaussian import stretches
-from ...model.state import ClassRecord, Model, Weights
+from ...flows.features import split, starts
+from ...flows.gaussian import AffineLayer, stretches
+from ...model.state import ClassRecord, Model
 from ...threads import one_core
-from .packing import ClassGaussian, Form, SharedCovariance, StoredClass, class_of, shared_of
+from ..training_set import Distances
+from .packing import MIN_VARIANCE, ClassGaussian, Shared, StoredClass, means_of, shared_of, views_of
 
+# These have rows in `python -m benchmarks.ablation`. Saved models depend on them.
 SHORTLIST = 8
 SHORTLIST_MARGIN = 0.5
 TRUST = 3.0
 TRUST_IMAGES = 0.7  # for each feature: the count at which half of the trust is earned
 TRUST_VARIANCE = 0.1
+LEAST_EVIDENCE = 0.05  # what the view weights of a class without rivals still count for
 
 
-@dataclass(frozen=True)
-class Projection:
-    """What a class's layer takes off a squared distance: ‖rows·(x − μ)‖², rows at 8 bits."""
-
-    mean: Array  # [d]
-    codes: Array  # int8 [r, d]
-    scales: Array  # [r]
-    at_mean: Array  # [r] codes·μ
-    log_det: float
-
-    @classmethod
-    def of(cls, rows: Array, mean: Array, log_det: float) -> Self:
-        scales = np.maximum(np.abs(rows).max(axis=1), 1e-30) / 127
-        codes = np.rint(rows / scales[:, None])
-        return cls(mean, codes.astype(np.int8), scales, np.vecdot(codes, mean), log_det)
-
-    def __call__(self, x: Array) -> float:  # [d]
-        along = (np.vecdot(self.codes.astype(np.float32), x) - self.at_mean) * self.scales
-        return float(along @ along)
+def at_8_bits(rows: Array) -> tuple[Array, Array]:  # [r, d] -> int8 [r, d], scales [r]
+    scales = np.maximum(np.abs(rows).max(axis=1), 1e-30) / 127
+    return np.rint(rows / scales[:, None]).astype(np.int8), scales
 
 
-@dataclass(frozen=True)
-class ClassTables:
-    """Unpacked when first needed, so that the first answer waits only for its shortlist."""
+class ClassLayers:
+    """R_t of every class in one view, such that ‖g_t(W·e)‖² = ‖W·e‖² − ‖R_t·e‖².
 
-    source: StoredClass | ClassGaussian
-    shared: SharedCovariance
+    Each is unpacked when first needed, so that the first answer waits only for its shortlist.
+    """
 
-    def _gaussian(self) -> ClassGaussian:
-        source = self.source
-        return source.gaussian(self.shared) if isinstance(source, StoredClass) else source
+    def __init__(
+        self, layer: AffineLayer, gaussian: Callable[[int], ClassGaussian], classes: int, rank: int
+    ) -> None:
+        self._layer, self._gaussian = layer, gaussian
+        self._missing = set(range(classes))
+        # Rows of zeros fill every class to the same rank.
+        self.codes = np.zeros((classes, rank, layer.basis.shape[1]), np.int8)
+        self.scales = np.zeros((classes, rank), np.float32)
+        self.at_means = np.zeros((classes, rank), np.float32)  # codes·μ_t
+        self.stretches = np.ones((classes, rank), np.float32)
+        self.log_dets = np.zeros(classes, np.float32)
 
-    @cached_property
-    @one_core()
-    def for_score(self) -> Projection:
-        """R_t, such that ‖g_t(W·e)‖² = ‖W·e‖² − ‖R_t·e‖²."""
-        gaussian = self._gaussian()
-        factor = trusted_factor(gaussian)
-        by_precision = self.shared.layer.times_precision(factor)
-        rotation, stretch = stretches(factor @ by_precision.T, 1.0)
-        rows = rotation / stretch[:, None] @ by_precision
-        return Projection.of(rows, gaussian.mean, -float(np.log(stretch).sum()))
+    def along(self, x: Array, positions: Array) -> Array:  # [..., d], [k] -> R_t·e [..., k, r]
+        if self._missing:
+            self.unpack(positions.tolist())
+        products = np.vecdot(self.codes[positions].astype(np.float32), x[..., None, None, :])
+        along: Array = (products - self.at_means[positions]) * self.scales[positions]
+        return along
 
-    @cached_property
-    @one_core()
-    def for_distance(self) -> Projection:
-        """Of the class's own Gaussian, with nothing of any other class in it."""
-        gaussian = self._gaussian()
-        layer = gaussian.layer
-        return Projection.of(layer.basis * layer.damping[:, None], gaussian.mean, layer.log_det)
+    def __call__(self, x: Array, positions: Array) -> Array:  # [d], [k] -> [k]
+        """What the classes' layers take off their scores."""
+        along = self.along(x, positions)
+        taken: Array = np.vecdot(along, along) + 2 * self.log_dets[positions]
+        return taken
+
+    def unpack(self, positions: Sequence[int]) -> None:
+        for position in self._missing.intersection(positions):
+            with one_core():
+                gaussian = self._gaussian(position)
+                factor = trusted_factor(gaussian)
+                by_precision = self._layer.times_precision(factor)
+                rotation, stretch = stretches(factor @ by_precision.T, 1.0)
+                codes, scales = at_8_bits(rotation / stretch[:, None] @ by_precision)
+            at = position, slice(len(codes))
+            self.codes[at], self.scales[at], self.stretches[at] = codes, scales, stretch
+            self.at_means[at] = np.vecdot(codes.astype(np.float32), gaussian.mean)
+            self.log_dets[position] = -np.log(stretch).sum()
+            self._missing.discard(position)
+
+
+def trusted_factor(gaussian: ClassGaussian) -> Array:
+    """Weak directions and those seen in few images are mostly chance, and count for less."""
+    energy = np.vecdot(gaussian.factor, gaussian.factor)[:, None]
+    trust = TRUST * gaussian.count / (gaussian.count + TRUST_IMAGES * len(gaussian.mean))
+    trust = trust * energy / (energy + TRUST_VARIANCE * gaussian.total_variance + 1e-30)
+    factor: Array = gaussian.factor * np.sqrt(trust * math.exp(gaussian.trained.log_gain))
+    return factor
 
 
 def _row_by_row(x: Array, rows: Array) -> Array:  # [n, d], [k, d] -> [n, k]
@@ -85,9 +101,8 @@ def _row_by_row(x: Array, rows: Array) -> Array:  # [n, d], [k, d] -> [n, k]
     return products
 
 
-@dataclass(frozen=True)
-class Tables:
-    """With e = x − centre, the first two terms of every class's score are
+class SharedTables(NamedTuple):
+    """With e = x − centre, the first two terms of every class's score in one view are
 
     (‖e‖² − ‖damping·basis·e‖²) / variance − weights·e + biases.
     """
@@ -98,18 +113,28 @@ class Tables:
     variance: float
     weights: Array  # [c, d]
     biases: Array  # [c]
-    margins: Array  # [c] a guess at the last two terms, for choosing the shortlist
-    classes: Sequence[ClassTables]
 
-    def scores(self, x: Array, among: Array) -> Array:  # [n, d], [k] -> [n, k]
-        scores = self.shared_scores(x).take(among, axis=1)
-        shortlists = (scores - self.margins[among]).argsort(axis=1)[:, :SHORTLIST]
-        for vector, row, shortlist in zip(x, scores, shortlists, strict=True):
-            own = [self.classes[position].for_score for position in among[shortlist].tolist()]
-            row[shortlist] -= [projection(vector) + 2 * projection.log_det for projection in own]
-        return scores
+    @classmethod
+    def of(
+        cls,
+        shared: Shared,
+        means: Array,  # [c, d]
+        counts: Array,  # [c]
+        shares: Array | None = None,  # [c] in the statistics over all classes
+    ) -> "SharedTables":
+        layer, centre = shared.layer, np.average(means, axis=0, weights=shares)
+        weights = layer.times_precision(means - centre)
+        lengths = np.vecdot(weights, means - centre)
+        # A mean of few images is itself off, which makes its class seem further away: small classes
+        # would starve beside large ones. A mean far from the others owes more of that to chance, as
+        # under a Gaussian prior on the means.
+        error = shared.whitened_variance / counts
+        between = max(float(np.average(lengths - error, weights=shares)), 0.0)
+        excess = error * np.clip(lengths / (between + error + 1e-30), 0.5, 1.5)
+        biases = (lengths - excess).astype(np.float32)
+        return cls(centre, layer.basis, layer.damping, layer.sigma**2, 2 * weights, biases)
 
-    def shared_scores(
+    def scores(
         self, x: Array, inner: Callable[[Array, Array], Array] = _row_by_row
     ) -> Array:  # [n, d] -> [n, c]
         e = x - self.centre
@@ -118,71 +143,163 @@ class Tables:
         scores: Array = length[:, None] - inner(e, self.weights) + self.biases
         return scores
 
-    def distance(self, x: Array, position: int) -> float:
-        """The squared distance to the mean, with the class's usual variation mostly taken out."""
-        projection = self.classes[position].for_distance
-        error = x - projection.mean
-        return float(error @ error) - projection(x)
+
+@dataclass(frozen=True)
+class View:
+    shared: Shared
+    tables: SharedTables
+    layers: ClassLayers
+    means: Array  # [c, d]
+    gaussian: Callable[[int], ClassGaussian]
+
+
+# A pooled covariance, as the layer that whitens it and rows [k, d] that are added to it.
+Metric = tuple[AffineLayer, Array]
+
+
+class Neighbourhood(NamedTuple):
+    """What gives the `Distances` to one class, for all views side by side."""
+
+    mean: Array  # [d]
+    codes: Array  # int8 [r + directions, d]: rows of its own flow, then towards its rivals
+    scales: Array  # [r + directions, V]
+    directions: int
+    view_weights: Array  # [V]
+
+
+@dataclass(frozen=True)
+class Tables:
+    widths: tuple[int, ...]
+    views: Sequence[View]
+    log_weights: Array  # [c, V]
+    evidence: Array  # [c]
+    stored: int  # the classes after these are trial fits of one more class
+    metrics: Sequence[Sequence[Metric]] = ()  # for each trial and view: as if it had been pooled
+    _neighbourhoods: dict[int, Neighbourhood] = field(default_factory=dict, init=False)
+
+    def scores(self, x: Array, among: Array) -> Array:  # [n, d], [k] -> [n, k]
+        by_view = self.shared_scores(x).take(among, axis=1)
+        guesses = np.vecdot(by_view, self.usual_weights) - self.margins[among]
+        scores = np.empty(guesses.shape, np.float32)
+        for row, shortlist in enumerate(guesses.argsort(axis=1)[:, :SHORTLIST]):
+            positions = among[shortlist]
+            own = zip(self.views, split(x[row], self.widths), strict=True)
+            by_view[row, shortlist] -= np.array([v.layers(part, positions) for v, part in own]).T
+            scores[row] = np.vecdot(by_view[row], self.view_weights(positions))
+        return scores
+
+    def shared_scores(self, x: Array) -> Array:  # [n, d] -> [n, c, V]
+        parts = zip(self.views, split(x, self.widths), strict=True)
+        return np.stack([view.tables.scores(part) for view, part in parts], axis=-1)
+
+    def view_weights(self, positions: Array) -> Array:  # [k] -> [V]
+        """Those of these classes, averaged by how sure each is."""
+        evidence = self.evidence[positions]
+        weights: Array = np.exp(evidence @ self.log_weights[positions] / evidence.sum())
+        weights /= weights.sum()
+        return weights
+
+    @cached_property
+    def usual_weights(self) -> Array:
+        """For choosing the shortlist."""
+        return self.view_weights(np.arange(min(self.stored + 1, len(self.evidence))))
+
+    @cached_property
+    def margins(self) -> Array:
+        """[c], a guess at the last two terms. A class far from the others varies that way too."""
+        biases = np.stack([view.tables.biases for view in self.views], axis=-1)
+        margins: Array = SHORTLIST_MARGIN * biases @ self.usual_weights
+        return margins
+
+    def distances(self, x: Array, position: int) -> Distances:
+        mean, codes, scales, directions, view_weights = self.neighbourhood(position)
+        e, first = x - mean, starts(self.widths)
+        along = np.square(np.add.reduceat(codes * e[:, None], first, axis=-1) * scales)
+        rank = len(codes) - directions
+        own = np.add.reduceat(e * e, first, axis=-1) - along[:, :rank].sum(axis=1)
+        return Distances(own, along[:, rank:].sum(axis=1), directions, view_weights)
+
+    def neighbourhood(self, position: int) -> Neighbourhood:
+        if position not in self._neighbourhoods:
+            self._neighbourhoods[position] = self._find_neighbourhood(position)
+        return self._neighbourhoods[position]
+
+    @one_core()
+    def _find_neighbourhood(self, position: int) -> Neighbourhood:
+        mean = np.concatenate([view.means[position] for view in self.views])
+        order = (self.shared_scores(mean[None])[0, : self.stored] @ self.usual_weights).argsort()
+        rivals = order[order != position][:SHORTLIST]
+        rank = max(view.layers.codes.shape[1] for view in self.views)
+        rows = np.zeros((rank + len(rivals), len(mean)), np.float32)
+        metrics = [(view.shared.layer, view.means[:0]) for view in self.views]
+        if position >= self.stored:
+            metrics = list(self.metrics[position - self.stored])
+        for view, part, metric in zip(self.views, split(rows, self.widths), metrics, strict=True):
+            gaussian = view.gaussian(position)
+            layer = gaussian.layer
+            part[: len(layer.basis)] = layer.basis * layer.damping[:, None]
+            part[rank:] = _span(metric, view.means[rivals] - view.means[position], gaussian)
+        codes, scales = zip(*map(at_8_bits, split(rows, self.widths)), strict=True)
+        weights = self.view_weights(np.append(rivals, position))
+        return Neighbourhood(mean, np.hstack(codes), np.transpose(scales), len(rivals), weights)
+
+
+def _span(metric: Metric, offsets: Array, gaussian: ClassGaussian) -> Array:  # [k, d]
+    """Rows P, such that ‖P·e‖² measures the whitened e within the span of the offsets.
+
+    They are scaled by what the class's Gaussian expects along them. So the measure means the same
+    for tight and for varied classes, and stays the same when the shared layer moves.
+    """
+    layer, added = metric
+    by_added, rows = np.split(layer.times_precision(np.vstack([added, offsets])), [len(added)])
+    if len(added):  # the Woodbury identity
+        inner = np.eye(len(added), dtype=np.float32) + added @ by_added.T
+        rows = rows - np.linalg.solve(inner, added @ rows.T).T @ by_added
+    energy, rotation = np.linalg.eigh(offsets @ rows.T)
+    floor = 1e-4 * energy.max(initial=0) + MIN_VARIANCE  # for rivals that lie on one line
+    rows = rotation.T / np.sqrt(np.maximum(energy, floor))[:, None] @ rows
+    seen = np.square(rows @ gaussian.factor.T).sum() / max(gaussian.total_variance, MIN_VARIANCE)
+    unseen = np.square(rows).sum() / rows.shape[1]
+    span: Array = rows * math.sqrt(len(rows) / (seen + unseen + 1e-30))
+    return span
+
+
+def tables_of(model: Model) -> Tables:
+    return tables_with(model, model.classes, [], [])
 
 
 @one_core()
-def tables_of(model: Model) -> Tables:
-    return tables_with(shared_of(model), model.classes, [])
-
-
 def tables_with(
-    shared: SharedCovariance, records: Sequence[ClassRecord], trials: Sequence[ClassGaussian]
+    model: Model,
+    records: Sequence[ClassRecord],
+    trials: Sequence[Sequence[ClassGaussian]],
+    metrics: Sequence[Sequence[Metric]],
 ) -> Tables:
     """Stored classes, followed by trial fits of one more class, which together count as one."""
-    stored = [class_of(record) for record in records]
-    means = np.stack([*(each.stored_mean for each in stored), *(each.mean for each in trials)])
-    plain = [each.form is not Form.PACKED for each in stored] + [True] * len(trials)
-    means[plain] = shared.whitened(means[plain])
-    counts = np.array([each.count for each in stored] + [each.count for each in trials])
+    stored = [views_of(record) for record in records]
+    every: list[Sequence[StoredClass | ClassGaussian]] = [*stored, *trials]
+    counts = np.array([views[0].count for views in every])
     shares = np.array([1.0] * len(stored) + [1 / len(trials) for _ in trials], np.float32)
-    classes = [record.weights.decoded(_class_tables, shared) for record in records]
-    classes += [ClassTables(trial, shared) for trial in trials]
-    return tables_from_means(shared, means, counts, classes, shares)
 
+    def view(number: int, shared: Shared) -> View:
+        classes, fitted = [each[number] for each in stored], [each[number] for each in trials]
+        means = np.vstack([means_of(classes, shared), *(trial.mean for trial in fitted)])
 
-def tables_from_means(
-    shared: SharedCovariance,
-    whitened: Array,  # [c, d]
-    counts: Array,  # [c]
-    classes: Sequence[ClassTables] = (),  # `shared_scores` needs none
-    shares: Array | None = None,  # [c] in the statistics over all classes
-) -> Tables:
-    layer, middle = shared.layer, np.average(whitened, axis=0, weights=shares)
-    offsets = whitened - middle
-    lengths = np.vecdot(offsets, offsets)
-    # A mean of few images is itself off, which makes its class seem further away: small classes
-    # would starve beside large ones. A mean far from the others owes more of that to chance, as
-    # under a Gaussian prior on the means.
-    error = shared.whitened_variance / counts
-    between = max(float(np.average(lengths - error, weights=shares)), 0.0)
-    excess = error * np.clip(lengths / (between + error + 1e-30), 0.5, 1.5)
-    biases = (lengths - excess).astype(np.float32)
+        def gaussian(at: int) -> ClassGaussian:
+            if at < len(classes):
+                return classes[at].gaussian(shared, means[at])
+            return fitted[at - len(classes)]
+
+        rank = max([each.factor.rank for each in classes] + [len(each.factor) for each in fitted])
+        layers = ClassLayers(shared.layer, gaussian, len(means), rank)
+        return View(shared, SharedTables.of(shared, means, counts, shares), layers, means, gaussian)
+
     return Tables(
-        centre=shared.origin + layer.inverse(middle),
-        basis=layer.basis,
-        damping=layer.damping,
-        variance=layer.sigma**2,
-        weights=2 * layer.forward(offsets),
-        biases=biases,
-        # A class far from the others varies along that way too, so its own layer takes off more.
-        margins=SHORTLIST_MARGIN * biases,
-        classes=classes,
+        widths=model.widths,
+        views=[view(number, shared) for number, shared in enumerate(shared_of(model))],
+        log_weights=np.array([[v.trained.log_weight for v in each] for each in every], np.float32),
+        evidence=np.array([each[0].trained.evidence for each in every], np.float32)
+        + LEAST_EVIDENCE,
+        stored=len(stored),
+        metrics=metrics,
     )
-
-
-def trusted_factor(gaussian: ClassGaussian) -> Array:
-    """Weak directions and those seen in few images are mostly chance, and count for less."""
-    energy = np.vecdot(gaussian.factor, gaussian.factor)[:, None]
-    trust = TRUST * gaussian.count / (gaussian.count + TRUST_IMAGES * len(gaussian.mean))
-    trust = trust * energy / (energy + TRUST_VARIANCE * gaussian.total_variance + 1e-30)
-    factor: Array = gaussian.factor * np.sqrt(trust)
-    return factor
-
-
-def _class_tables(weights: Weights, shared: SharedCovariance) -> ClassTables:
-    return ClassTables(weights.decoded(StoredClass.read), shared)

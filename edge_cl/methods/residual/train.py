@@ -1,0 +1,101 @@
+"""What Adam trains, because it has no closed form: how much each view counts, and how far a
+class's own layer is to be trusted. Both are judged on images that the class was fitted without.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import Array
+from ...flows.adam import Descent, minimize
+from ...flows.features import split
+from ..interface import SHARPNESS, TAIL
+from ..training_set import MAX_WORTH, Fold
+from .packing import Trained
+from .score import SHORTLIST, Tables
+
+# These have rows in `python -m benchmarks.ablation`.
+DEFAULT_STEPS = 30
+LEARNING_RATE = 0.25
+WEIGHT_PRIOR, GAIN_PRIOR = 0.5, 30.0  # how firmly each is held to its start
+
+
+def train(
+    tables: Tables, folds: Sequence[Fold], start: Sequence[Trained], steps: int
+) -> tuple[list[Trained], Descent]:
+    loss = HeldOutLoss.of(tables, folds)
+    log_gains, log_weights, evidence = np.transpose(start)
+    firmness = WEIGHT_PRIOR + evidence[0]
+
+    def objective(changes: Sequence[Array]) -> tuple[float, list[Array]]:
+        of_gains, of_weights = changes
+        gain_loss, by_gains = loss.of_gains(of_gains)
+        weight_loss, by_weights, _ = loss.of_weights(log_weights + of_weights)
+        prior = (
+            GAIN_PRIOR * np.square(log_gains + of_gains).sum() + firmness * of_weights @ of_weights
+        )
+        return gain_loss + weight_loss + float(prior) / 2, [
+            by_gains + GAIN_PRIOR * (log_gains + of_gains),
+            by_weights + firmness * of_weights,
+        ]
+
+    unchanged = [np.zeros(len(start)), np.zeros(len(start))]
+    descent = minimize(objective, unchanged, [LEARNING_RATE] * 2, steps)
+    log_gains, log_weights = np.add([log_gains, log_weights], descent.parameters)
+    evidence = evidence + loss.of_weights(log_weights)[2] * bool(steps)
+    return list(map(Trained, log_gains, log_weights, evidence)), descent
+
+
+class HeldOutLoss(NamedTuple):
+    """For n held-out images, k candidates of which the last is their own class, and V views."""
+
+    scores: Array  # [n, k, V] under the shared layer
+    along: Array  # [n, V, r] the squared error along each row of the class's own layer
+    energy: Array  # [n, V, r] stretch² − 1 of those rows
+    worth: float  # of one image
+
+    @classmethod
+    def of(cls, tables: Tables, folds: Sequence[Fold]) -> "HeldOutLoss":
+        scores, along, energy = [], [], []
+        rank = max(view.layers.codes.shape[1] for view in tables.views)
+        for own, fold in enumerate(folds, tables.stored):
+            every = tables.shared_scores(fold.held)
+            order = (every[:, : tables.stored] @ tables.usual_weights).argsort(axis=1)
+            rivals = np.take_along_axis(every, order[:, : 2 * SHORTLIST, None], axis=1)
+            scores.append(np.hstack([rivals, every[:, [own]]]))
+            errors, stretch = np.zeros((2, len(fold.held), len(tables.views), rank))
+            for at, x in enumerate(split(fold.held, tables.widths)):
+                layers = tables.views[at].layers
+                found = layers.along(x, np.array([own]))[:, 0]
+                errors[:, at, : found.shape[1]] = (found * layers.stretches[own]) ** 2
+                stretch[:, at, : found.shape[1]] = layers.stretches[own] ** 2 - 1
+            along.append(errors)
+            energy.append(stretch)
+        joined = np.vstack(scores).astype(np.float64)
+        return cls(joined, np.vstack(along), np.vstack(energy), min(MAX_WORTH / len(joined), 1.0))
+
+    def of_gains(self, log_gains: Array) -> tuple[float, Array]:
+        """The class's own score of the images, on the scale of the odds, and its gradient."""
+        gains = np.exp(log_gains)[:, None]
+        stretched = 1 + gains * self.energy
+        scale = self.worth * SHARPNESS / np.maximum(np.abs(self.scores[:, -1]), 1) / len(gains)
+        scores = (np.log(stretched) - gains * self.along / stretched).sum(axis=2)
+        slopes = (gains * (self.energy - self.along / stretched) / stretched).sum(axis=2)
+        return float((scale * scores).sum()), (scale * slopes).sum(axis=0)
+
+    def of_weights(self, log_weights: Array) -> tuple[float, Array, float]:
+        """The cross-entropy of the decision's probabilities, its gradient, and its curvature."""
+        weights = np.exp(log_weights - log_weights.max())
+        weighted = self.scores * (weights / weights.sum())
+        best = weighted[np.arange(len(weighted)), weighted.sum(axis=2).argmin(axis=1), None]
+        scale = np.maximum(np.abs(best.sum(axis=2, keepdims=True)), 1)
+        gaps = (weighted - best) / scale  # [n, k, V]
+        gap = gaps.sum(axis=2, keepdims=True)
+        odds = (1 + gap * SHARPNESS / TAIL) ** -TAIL
+        shares = odds / odds.sum(axis=1, keepdims=True)
+        slopes = (gaps - gap * best / scale) * SHARPNESS / (1 + gap * SHARPNESS / TAIL)
+        slopes -= (shares * slopes).sum(axis=1, keepdims=True)
+        curvature = (shares * slopes**2).sum() / max(len(weights) - 1, 1) * (len(weights) > 1)
+        loss, gradient = -np.log(shares[:, -1]).sum(), slopes[:, -1].sum(axis=0)
+        return self.worth * float(loss), self.worth * gradient, self.worth * float(curvature)
