@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import cycle, islice
 from pathlib import Path
@@ -21,6 +22,8 @@ from edge_cl.arrays import Array
 from edge_cl.cli.bench import FRAME_GAP_S
 from edge_cl.export import default_extractor
 from edge_cl.export.presets import preset_backbone
+from edge_cl.inputs.images import to_pixels
+from edge_cl.model.file_format import encode
 
 from . import runtimes, usual
 from .data import argument_parser, print_table, resnet_features, teach
@@ -137,6 +140,20 @@ class Setup:
             picture.save(file, quality=90)
         return files
 
+    @cached_property
+    def thousand(self) -> Learner:
+        """CIFAR-100's classes ten times over, in 8 MiB. Only their number and size matter here."""
+        learner = Learner.create(None, self.extractor, budget="8MiB", max_classes=1000, threads=1)
+        for folder in sorted(self.data.glob("cifar100/train/*")):
+            learner.learn_class(sorted(folder.iterdir())[:12], folder.name)
+        model, file = learner.snapshot(), self.folder / "copies.ecl"
+        for copy in range(9):
+            classes = (replace(each, label=f"{each.label} {copy}") for each in model.classes)
+            file.write_bytes(encode(replace(model, classes=tuple(classes))))
+            learner.merge(file, on_conflict="renumber")
+        assert len(learner.labels) == 1000
+        return learner
+
     def contenders(self, threads: int) -> dict[str, Learner | usual.Pipeline]:
         cv2.setNumThreads(threads)
         threadpool_limits(threads)
@@ -247,32 +264,26 @@ def start(setup: Setup) -> Rows:
     yield ["The command on 500 JPEGs, to its end", *compared(race(work, 1))]
 
 
-def head_share(learner: Learner, extractor: Extractor, frames: list[Array]) -> str:
-    shares, predictor = [], learner.predictor()
-    for frame in frames * 50:
-        begun, features = time.perf_counter(), extractor.embed_one(frame).features
-        middle, _, end = time.perf_counter(), predictor(features), time.perf_counter()
-        shares.append((end - middle) / (end - begun))
-    return f"{np.median(shares):.0%}"
+def steps(learner: Learner, frames: list[Array]) -> list[str]:
+    """Each in its turn, so that it finds the caches as the others leave them."""
+    times, predictor, network = [], learner.predictor(), learner.extractor._network
+    for frame in frames * 30:
+        marks, value = [time.perf_counter()], frame
+        resized = partial(to_pixels, resizer=network.resizer, framing=learner.framing)
+        for step in (resized, network, predictor):
+            value = step(value)
+            marks.append(time.perf_counter())
+        times.append(np.diff(marks))
+    medians = 1000 * np.median(times, axis=0)
+    return [*(f"{ms:.2f}" for ms in medians), f"{medians[-1] / medians.sum():.0%}"]
 
 
-def classes(setup: Setup) -> Rows:
-    yield ["Many classes", "Result"]
-    hundred, given = setup.contenders(1)[OURS], setup.frames(SIZES[1])
-    extractor = hundred.extractor
-    yield ["The head's share of `predict` at 100 classes", head_share(hundred, extractor, given)]
-
-    # A thousand classes are CIFAR-100's ten times over, each time with its features rolled.
-    folders = sorted(setup.data.glob("cifar100/train/*"))
-    vectors = [extractor.embed(sorted(folder.iterdir())[:20]) for folder in folders]
-    rolled = [np.roll(lesson, shift, axis=1) for shift in range(10) for lesson in vectors]
-    thousand = Learner.create(
-        setup.folder / "1000.ecl", Extractor.vectors(extractor.dim), budget="8MiB", max_classes=1000
-    )
-    times = race({OURS: each(thousand.learn_class, rolled[1:] + rolled[:1])}, 1, 999)[OURS]
-    yield ["The same at 1,000 classes", head_share(thousand, extractor, given)]
-    early, late = np.median(times[90:100]), np.median(times[-10:])
-    yield ["Learning class 100; class 1,000 (8 MiB, saved)", f"{early:.0f} ms; {late:.0f} ms"]
+def parts(setup: Setup) -> Rows:
+    yield ["One thread: median ms", "Resizing", "Network", "Head", "The head's share"]
+    hundred = setup.contenders(1)[OURS]
+    for size in SIZES:
+        yield ["{}x{}, 100 classes".format(*size), *steps(hundred, setup.frames(size))]
+    yield ["800x600, 1,000 classes", *steps(setup.thousand, setup.frames(SIZES[1]))]
 
 
 def fitting(setup: Setup) -> Rows:
@@ -292,7 +303,7 @@ def memory(setup: Setup) -> Rows:
 
 
 # Lessons change the model, so they come after all that predicts from it.
-CASES = {f.__name__: f for f in (paced, frames, jpegs, start, classes, memory, lessons, fitting)}
+CASES = {f.__name__: f for f in (paced, frames, jpegs, start, parts, memory, lessons, fitting)}
 
 
 def main(data: Path, only: list[str], extractor: Path | None, folder: Path | None) -> None:
