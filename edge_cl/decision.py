@@ -44,13 +44,16 @@ class DecisionRule:
         self._classes, self._calibration = model.classes, model.calibration
         self.sharpness = best_sharpness(model.calibration)
         self.threshold = threshold_for(accept_rate)
+        self._novelties: dict[int, Novelty] = {}
 
     def __call__(self, scorer: Scorer, x: Array, among: Array) -> Decision:  # [d], positions
         shares = probabilities(scorer.scores(x[None], among)[0], self.sharpness)
         best = int(shares.argmax())
         position = int(among[best])
         record, distances = self._classes[position], scorer.distances(x[None], position)
-        value = float(Novelty.of(distances, record.distances, self._calibration)(distances)[0])
+        if position not in self._novelties:
+            self._novelties[position] = Novelty.of(distances, record.distances, self._calibration)
+        value = float(self._novelties[position](distances)[0])
         return Decision(record, value <= self.threshold, float(shares[best]), value, shares)
 
 

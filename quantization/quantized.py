@@ -1,5 +1,6 @@
 """Matrices on an even grid of 2**bits levels, with one scale for each group of values."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -44,18 +45,38 @@ class Quantized:
 
     @cached_property
     def scales(self) -> NDArray[np.float32]:  # [rows, groups]
-        halves = np.frombuffer(self.data, "<u2", self.scale_bytes // 2)
-        return (halves.astype(np.uint32) << 16).view(np.float32).reshape(-1, _groups(self.width))
+        return _as_scales(self.data[: self.scale_bytes], self.width)
 
     def codes(self) -> NDArray[np.uint8]:  # [rows, width]
         stream = memoryview(self.data)[self.scale_bytes :]
         return unpack(stream, self.bits, self.rows * self.width).reshape(self.rows, self.width)
 
     def values(self) -> NDArray[np.float32]:  # [rows, width]
-        values = self.codes().astype(np.float32)
-        values -= ((1 << self.bits) - 1) / 2
-        values *= _spread(self.scales, self.width)
-        return values
+        return _as_values(self.codes(), self.scales, self.bits)
+
+
+def stacked_values(matrices: Sequence[Quantized]) -> NDArray[np.float32]:  # [n, rows, width]
+    """The `values` of matrices that have the same shape and bits, in far fewer calls."""
+    first, count = matrices[0], len(matrices)
+    size, start = first.rows * first.width, first.scale_bytes
+    words = -(-size // 8)  # Each stream is padded to whole words of eight codes.
+    stream = b"".join(each.data[start:].ljust(words * first.bits, b"\0") for each in matrices)
+    codes = unpack(stream, first.bits, count * words * 8).reshape(count, -1)[:, :size]
+    scales = _as_scales(b"".join(each.data[:start] for each in matrices), first.width)
+    values = _as_values(codes.reshape(-1, first.width), scales, first.bits)
+    return values.reshape(count, first.rows, first.width)
+
+
+def _as_scales(data: bytes, width: int) -> NDArray[np.float32]:
+    halves = np.frombuffer(data, "<u2")
+    return (halves.astype(np.uint32) << 16).view(np.float32).reshape(-1, _groups(width))
+
+
+def _as_values(codes: NDArray[Any], scales: NDArray[Any], bits: int) -> NDArray[np.float32]:
+    values = codes.astype(np.float32)
+    values -= ((1 << bits) - 1) / 2
+    values *= _spread(scales, codes.shape[1])
+    return values
 
 
 def quantize(matrix: NDArray[Any], bits: int) -> Quantized:

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_cl.quantization import Quantized, packed_bytes, quantize
+from edge_cl.quantization import Quantized, packed_bytes, quantize, stacked_values
 from edge_cl.quantization.packing import pack, unpack
 
 BITS = st.integers(2, 8)
@@ -15,6 +15,13 @@ def test_packing_is_exact_and_wastes_nothing(bits, count, seed):
     packed = pack(codes, bits)
     assert len(packed) == -(-count * bits // 8)
     np.testing.assert_array_equal(unpack(packed, bits, count), codes)
+
+
+@given(BITS, st.integers(1, 4), st.integers(1, 3), st.integers(1, 600))
+def test_matrices_read_together_have_the_values_of_each(bits, count, rows, width):
+    matrices = np.random.default_rng(width).standard_normal((count, rows, width))
+    stored = [quantize(matrix, bits) for matrix in matrices]
+    np.testing.assert_array_equal(stacked_values(stored), [each.values() for each in stored])
 
 
 def test_bit_order_is_least_significant_first():

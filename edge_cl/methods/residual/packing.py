@@ -5,6 +5,7 @@ needed back, classes step down a form; in the last, `max_classes` of them fit.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -17,7 +18,15 @@ from ...arrays import Array
 from ...flows.gaussian import AffineLayer, Moments
 from ...model.limits import Shape
 from ...model.state import ClassRecord, Model, Plan, Weights
-from ...quantization import MAX_BITS, MIN_BITS, Quantized, quantize, rotated, unrotated
+from ...quantization import (
+    MAX_BITS,
+    MIN_BITS,
+    Quantized,
+    quantize,
+    rotated,
+    stacked_values,
+    unrotated,
+)
 
 # These three have rows in `python -m benchmarks.ablation`. Saved models depend on them.
 NOISE_SHARE = 0.25  # σ², as a share of the class's mean variance
@@ -268,8 +277,11 @@ def finer(bits: int) -> int:
 
 def means_of(classes: Sequence[StoredClass], shared: Shared) -> Array:  # [c, d]
     means = np.zeros((len(classes), shared.moving.factor.top.width), np.float32)
-    for row, stored in zip(means, classes, strict=True):
-        stored.mean_rows.values().sum(axis=0, out=row)
+    alike = defaultdict(list)
+    for at, stored in enumerate(classes):
+        alike[stored.mean_rows.rows, stored.mean_rows.bits].append(at)
+    for places in alike.values():
+        means[places] = stacked_values([classes[at].mean_rows for at in places]).sum(axis=1)
     means, packed = unrotated(means), [stored.form is Form.PACKED for stored in classes]
     if shared.frame and any(packed):
         means[packed] = shared.frame.origin + shared.frame.covariance.layer.inverse(means[packed])

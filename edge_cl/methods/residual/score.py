@@ -214,7 +214,10 @@ class Tables:
     def distances(self, x: Array, position: int) -> Distances:
         mean, codes, scales, directions, view_weights = self.neighbourhood(position)
         e, first = x - mean, starts(self.widths)
-        along = np.square(np.add.reduceat(codes * e[:, None], first, axis=-1) * scales)
+        parts = zip(
+            split(e, self.widths), split(codes.astype(np.float32), self.widths), strict=True
+        )
+        along = np.square(np.stack([_row_by_row(*part) for part in parts], axis=-1) * scales)
         rank = len(codes) - directions
         own = np.add.reduceat(e * e, first, axis=-1) - along[:, :rank].sum(axis=1)
         return Distances(own, along[:, rank:].sum(axis=1), directions, view_weights)
