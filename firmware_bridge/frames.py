@@ -20,6 +20,11 @@ def encode_frame(body: bytes) -> bytes:
     return bytes(encoded) + b"\0"
 
 
+def largest_frame(line_bytes: int) -> int:
+    """That is sure to take no more than `line_bytes` once it is encoded."""
+    return line_bytes - 3 - line_bytes // _RUN
+
+
 class FrameParser:
     """Finds the whole frames in any stream of bytes, in bounded memory."""
 

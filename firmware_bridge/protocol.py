@@ -11,6 +11,7 @@ VERSION = 1
 DEFAULT_BAUD = 115_200
 MIN_FRAME_BYTES = 128  # holds the fixed fields and the first label of any reply
 MAX_FRAME_BYTES = 16_384
+MIN_BUFFER_BYTES = 40  # holds a reply with all that a client needs of a greeting
 REPLY_BIT = 0x80  # so that neither side mistakes its own echo for the other's frame
 NONE = 0xFFFF_FFFF  # in place of a class id or a step count
 BUSY_INTERVAL_S = 0.1
@@ -110,7 +111,7 @@ ERRORS: dict[Status, type[core.EdgeCLError]] = {
 REQUEST = Struct("<BIH")  # command, session, sequence number
 REPLY = Struct("<BII")  # status, checksum of the request, size of the whole answer
 
-GREETING = Struct("<BH")  # version, largest frame
+GREETING = Struct("<BH")  # version, largest frame; the client's buffer may follow as U16
 MORE = Struct("<IH")  # offset, count
 CHUNK = Struct("<III")  # size of the whole, its name, offset
 BEGIN = Struct("<IIB")  # class id, steps, `Existing`

@@ -6,15 +6,17 @@ import zlib
 
 from ..errors import EdgeCLError
 from .errors import BadFrame, WrongVersion
-from .frames import CHECKSUM_BYTES
+from .frames import CHECKSUM_BYTES, largest_frame
 from .protocol import (
     GREETING,
     MAX_FRAME_BYTES,
+    MIN_BUFFER_BYTES,
     MIN_FRAME_BYTES,
     MORE,
     REPLY,
     REPLY_BIT,
     REQUEST,
+    U16,
     VERSION,
     Command,
     Reader,
@@ -44,7 +46,8 @@ class Responder:
         self._service = service
         self._session: int | None = None
         self._sequence = 0
-        self._room = MIN_FRAME_BYTES - _OVERHEAD_BYTES
+        self._room = MIN_FRAME_BYTES - _OVERHEAD_BYTES  # for the start of an answer
+        self._most_room = MAX_FRAME_BYTES - _OVERHEAD_BYTES  # for any part of it
         self._last = b"", b""  # the latest request that ran, and its reply
         self._answer = b""  # in full, for MORE
 
@@ -68,8 +71,7 @@ class Responder:
         try:
             if command == Command.MORE:
                 offset, count = request.take(MORE)
-                count = min(count, MAX_FRAME_BYTES - _OVERHEAD_BYTES)
-                piece = self._answer[offset : offset + count]
+                piece = self._answer[offset : offset + min(count, self._most_room)]
                 return reply_to(frame, Status.OK, len(piece), piece)
             greeting = command == Command.HELLO
             self._answer = self._greet(request) if greeting else self._service.run(command, request)
@@ -86,6 +88,12 @@ class Responder:
     def _greet(self, request: Reader) -> bytes:
         self._session, self._room = None, MIN_FRAME_BYTES - _OVERHEAD_BYTES
         version, frame_bytes = request.take(GREETING)
+        buffer_bytes = request.number(U16) if request else 0
+        if 0 < buffer_bytes < MIN_BUFFER_BYTES:
+            raise BadFrame(f"a client must buffer {MIN_BUFFER_BYTES} bytes or more")
+        largest = min(largest_frame(buffer_bytes or 2**16), MAX_FRAME_BYTES)
+        self._most_room = largest - _OVERHEAD_BYTES
+        self._room = min(self._room, self._most_room)
         if version != VERSION:
             raise WrongVersion(f"the server speaks protocol {VERSION}, and the client {version}")
         if frame_bytes < MIN_FRAME_BYTES:
@@ -93,5 +101,5 @@ class Responder:
         # Random, so that no request meant for an earlier run of the server can pass for new.
         session = 1 + secrets.randbelow(2**32 - 1)
         answer = self._service.greet(session)
-        self._session, self._room = session, min(frame_bytes, MAX_FRAME_BYTES) - _OVERHEAD_BYTES
+        self._session, self._room = session, min(frame_bytes, largest) - _OVERHEAD_BYTES
         return answer

@@ -6,6 +6,8 @@ enum {
     REPLY_BYTES = 9,
     CHUNK_HEAD_BYTES = 12,
     CRC_BYTES = 4,
+    MAX_ANSWER_BYTES = ECL_FRAME_BYTES - 2 * REPLY_BYTES - CRC_BYTES, /* that comes in pieces */
+    UNO_BUFFER_BYTES = 63,
     COBS_RUN = 254,
     MIN_CHUNK_BYTES = 64,
     MAX_RESTARTS = 8,
@@ -143,15 +145,18 @@ static bool write_some(ecl_client *c) {
 
 /* ---- Receiving ---- */
 
+static unsigned frame_room(const ecl_client *c) { return ECL_FRAME_BYTES - (unsigned)c->in.held; }
+
 static void keep(ecl_client *c, uint8_t byte) {
-    if (c->in.size < ECL_FRAME_BYTES) c->in.frame[c->in.size] = byte;
-    if (c->in.size <= ECL_FRAME_BYTES) c->in.size++; /* one over marks a frame too long */
+    if (c->in.size < frame_room(c)) c->in.frame[c->in.held + c->in.size] = byte;
+    if (c->in.size <= frame_room(c)) c->in.size++; /* one over marks a frame too long */
 }
 
 /* The size of the reply that this byte completes, without its CRC; otherwise 0. */
 static unsigned decode_next(ecl_client *c, uint8_t byte) {
     unsigned size = c->in.size, index;
-    bool whole = c->in.left == 0 && size >= REPLY_BYTES + CRC_BYTES && size <= ECL_FRAME_BYTES;
+    bool whole = c->in.left == 0 && size >= REPLY_BYTES + CRC_BYTES && size <= frame_room(c);
+    const uint8_t *frame = c->in.frame + c->in.held;
     uint32_t crc = 0;
     if (byte && c->in.left) {
         keep(c, byte);
@@ -166,10 +171,10 @@ static unsigned decode_next(ecl_client *c, uint8_t byte) {
     }
     c->in.size = c->in.left = 0;
     c->in.zero_follows = false;
-    if (!whole || !(c->in.frame[0] & ECL_REPLY_BIT)) return 0;
+    if (!whole || !(frame[0] & ECL_REPLY_BIT)) return 0;
     size -= CRC_BYTES;
-    for (index = 0; index < size; index++) crc = crc_step(crc, c->in.frame[index]);
-    return crc == get32(c->in.frame + size) ? size : 0;
+    for (index = 0; index < size; index++) crc = crc_step(crc, frame[index]);
+    return crc == get32(frame + size) ? size : 0;
 }
 
 /* ---- Requests: a call is a greeting, a ticket, chunks and a command, each only if needed ---- */
@@ -186,7 +191,11 @@ static void build_request(ecl_client *c) {
     if (!session) {
         command = ECL_CMD_HELLO;
         session = now(c); /* differs from the last boot's, if anything here does */
-        at = put(put(at, ECL_VERSION, 1), ECL_FRAME_BYTES, 2);
+        at = put(put(put(at, ECL_VERSION, 1), ECL_FRAME_BYTES, 2), c->buffer_bytes, 2);
+    } else if (c->in.held) {
+        unsigned offset = c->in.held - (unsigned)REPLY_BYTES;
+        command = ECL_CMD_MORE;
+        at = put(put(at, offset, 4), MAX_ANSWER_BYTES - offset, 2);
     } else if (c->call.prepare) {
         command = c->call.prepare;
         if (command == ECL_CMD_DOWNLOAD) at = put(at, ECL_NONE, 4);
@@ -318,7 +327,7 @@ static bool read_result(ecl_client *c, uint8_t command, const uint8_t *at, unsig
 
 /* How the call stands after a reply that says ECL_OK. */
 static ecl_status advance(ecl_client *c, const uint8_t *answer, unsigned size) {
-    uint8_t command = c->request.head[0];
+    uint8_t command = c->in.command;
     if (!read_result(c, command, answer, size)) return ECL_BAD_FRAME;
     if (command == c->call.prepare) {
         /* Kept through restarts of the server: it is what makes the command safe to repeat. */
@@ -337,8 +346,8 @@ static ecl_status advance(ecl_client *c, const uint8_t *answer, unsigned size) {
 }
 
 static void take_reply(ecl_client *c, unsigned size) {
-    uint8_t *answer = c->in.frame + REPLY_BYTES;
-    unsigned status = c->in.frame[0] & ~ECL_REPLY_BIT;
+    uint8_t *answer = c->in.frame + REPLY_BYTES, *frame = c->in.frame + c->in.held;
+    unsigned status = frame[0] & ~ECL_REPLY_BIT;
     size -= REPLY_BYTES;
     if (status == ECL_BUSY) { /* perhaps with a request from before this side restarted */
         c->request.active_ms = now(c);
@@ -346,7 +355,24 @@ static void take_reply(ecl_client *c, unsigned size) {
         if (c->request.active_ms - c->request.started_ms > c->busy_timeout_ms) ecl_cancel(c);
         return;
     }
-    if (!c->request.sent_once || get32(c->in.frame + 1) != c->request.checksum) return;
+    if (!c->request.sent_once || get32(frame + 1) != c->request.checksum) return;
+
+    /* An answer that `buffer_bytes` has cut short is fetched piece by piece, behind its start. */
+    if (!c->in.held) {
+        c->in.command = c->request.head[0];
+    } else if (status == ECL_OK && size) {
+        size = (unsigned)(copy(frame, frame + REPLY_BYTES, size) - answer);
+        status = c->in.frame[0] & ~ECL_REPLY_BIT;
+    } else {
+        if (status != ECL_NO_SESSION) status = ECL_BAD_FRAME;
+        size = 0;
+    }
+    c->in.held = 0;
+    if (c->session && size && size < MAX_ANSWER_BYTES && size < get32(c->in.frame + 5)) {
+        c->in.held = (uint16_t)(REPLY_BYTES + size);
+        next_request(c);
+        return;
+    }
 
     answer[size] = 0; /* over the CRC, so that a text cut off by the frame ends */
     if (status == ECL_NO_SESSION && ++c->call.restarts < MAX_RESTARTS) {
@@ -376,6 +402,7 @@ void ecl_init(ecl_client *c, const ecl_port *port) {
     c->timeout_ms = 10000;
     c->busy_timeout_ms = 600000;
     c->max_chunk_bytes = 4096;
+    c->buffer_bytes = ECL_FRAME_BYTES > ECL_MIN_FRAME_BYTES ? 0 : UNO_BUFFER_BYTES;
     c->chunk_bytes = ECL_MAX_FRAME_BYTES;
     c->server_frame_bytes = ECL_MIN_FRAME_BYTES;
 }
@@ -418,6 +445,7 @@ void ecl_cancel(ecl_client *c) {
 static uint8_t *open_call(ecl_client *c, ecl_command command, const char *text) {
     if (c->status == ECL_BUSY) return NULL;
     c->call.command = (uint8_t)command;
+    c->in.held = 0;
     c->call.text = text;
     c->call.find = NULL;
     c->call.prepare = c->call.restarts = 0;

@@ -25,6 +25,7 @@ extern "C" {
 #define ECL_VERSION 1u
 #define ECL_MIN_FRAME_BYTES 128u
 #define ECL_MAX_FRAME_BYTES 16384u
+#define ECL_MIN_BUFFER_BYTES 40u
 #define ECL_MAX_LABEL_BYTES 64u
 #define ECL_LESSON_TICKET_BYTES 19u
 #define ECL_CLASS_TICKET_BYTES 8u
@@ -110,7 +111,7 @@ typedef enum {
 #error "ECL_FRAME_BYTES must be from 128 to 16384"
 #endif
 
-/* None of these may block. */
+/* `read` must not wait. `write` may, for as long as its bytes take: 16 at most in one call. */
 typedef struct {
     int (*read)(void *user); /* the next byte, or -1 if none has arrived */
     size_t (*write)(void *user, const uint8_t *bytes, size_t count); /* how many it took */
@@ -171,6 +172,10 @@ typedef struct {
     uint32_t timeout_ms;      /* silence before ECL_NO_ANSWER: 10 s */
     uint32_t busy_timeout_ms; /* "busy" before ECL_NO_ANSWER: 10 min */
     uint16_t max_chunk_bytes; /* image bytes in one frame, which cost no RAM: 4096 */
+    /* How many bytes your driver keeps between two polls; no reply is longer. At least 40, or 0
+     * for no limit. It takes effect at the next greeting. 63, as on an Arduino Uno; or 0 if you
+     * have raised ECL_FRAME_BYTES. */
+    uint16_t buffer_bytes;
 
     /* The rest is private. */
     ecl_port port;
@@ -199,9 +204,9 @@ typedef struct {
         uint32_t crc;
     } out;
     struct {
-        uint8_t frame[ECL_FRAME_BYTES], left;
+        uint8_t frame[ECL_FRAME_BYTES], left, command;
         bool zero_follows;
-        uint16_t size;
+        uint16_t size, held; /* `held` bytes of a reply in pieces lie before the next frame */
     } in;
 } ecl_client;
 

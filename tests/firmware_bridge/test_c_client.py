@@ -74,6 +74,36 @@ def test_every_call(bench, firmware, path):
     assert firmware.list(1) == ["c1", 1, 5]
 
 
+@pytest.mark.parametrize("ring_bytes", [63, 40])
+def test_a_slow_main_loop_behind_a_small_ring_gets_whole_answers(bench, firmware, ring_bytes):
+    local, label = taught(), "é" * 32
+    bench.serve(taught())
+    firmware.ring(ring_bytes)
+    if ring_bytes != 63:  # the default
+        firmware.buffer(ring_bytes)
+    assert firmware.teach(map(floats, cluster(5, 5)), label) == [label, 3, 5, False]
+    local.learn_class(cluster(5, 5), label)
+    assert firmware.predict(*described(floats(cluster(5, 5)[0])))[1] == label
+    assert firmware.list(3) == [label, 3, 4]
+    assert firmware.download(0)[2] == encode(local.snapshot())[:98]
+    status, message, _ = firmware.run("begin", "x" * 99, NONE, 0)
+    assert (status, len(message)) == (Status.BAD_ARGUMENT, 106)
+
+
+def test_a_buffer_that_is_overstated_or_too_small(bench, driver):
+    bench.serve(taught())
+    with closing(Firmware(driver, bench.line.client_port, 50, 2000)) as firmware:
+        firmware.buffer(39)
+        assert firmware.run("hello")[:2] == (
+            Status.BAD_FRAME,
+            "a client must buffer 40 bytes or more",
+        )
+        firmware.run("buffer", 0)
+        assert firmware.run("hello")[0] == Status.OK
+        firmware.ring(63)
+        assert firmware.run("hello")[0] == Status.NO_ANSWER
+
+
 def test_errors(bench, firmware, driver):
     with closing(Firmware(driver, bench.line.client_port, 10, 100)) as lonely:
         assert lonely.run("hello")[0] == Status.NO_ANSWER

@@ -81,6 +81,18 @@ def test_the_documented_frame():
     assert zlib.crc32(b"123456789") == 0xCBF43926 and "0xCBF43926" in PAGE
 
 
+@pytest.mark.parametrize("buffer_bytes", [40, 63, 255, 256, 257, 258, 512, 1000])
+def test_no_reply_is_longer_than_the_clients_buffer(buffer_bytes):
+    peer = Peer(taught())
+    greeting = protocol.GREETING.pack(1, MAX_FRAME_BYTES) + protocol.U16.pack(buffer_bytes)
+    replies = [peer.responder.respond(peer.frame(Command.HELLO, greeting))]
+    (peer.session,) = protocol.U32.unpack_from(replies[0], protocol.REPLY.size + 4)
+    for request in ([Command.REPORT], [Command.MORE, protocol.MORE.pack(30, 9999)]):
+        replies.append(peer.responder.respond(peer.frame(*request)))
+    sizes = [len(encode_frame(reply)) for reply in replies]
+    assert min(buffer_bytes, 500) - 4 <= max(sizes) <= buffer_bytes
+
+
 def test_frames_are_bounded():
     parser = FrameParser()
     for fill in (b"a", b"\0"):
@@ -200,7 +212,8 @@ def test_the_handshake_refuses_what_it_cannot_serve():
 
 def test_every_error_that_a_server_can_raise_has_a_code():
     local_only = {errors.EdgeCLError, errors.Closed}
-    kinds = {kind for kind in vars(errors).values() if isinstance(kind, type)} - local_only
+    classes = (kind for kind in vars(errors).values() if isinstance(kind, type))
+    kinds = {kind for kind in classes if issubclass(kind, Exception)} - local_only
     for kind in kinds:
         arrived = protocol.error_of(protocol.status_of(kind()), "")
         assert type(arrived) is not EdgeCLError and issubclass(kind, type(arrived))

@@ -14,7 +14,7 @@
 static int port;
 static uint8_t input[4096];
 static ssize_t input_size, input_taken;
-static uint32_t write_limit = UINT32_MAX, writes_to_live;
+static uint32_t write_limit = UINT32_MAX, writes_to_live, ring_bytes;
 static bool worked;
 
 static int read_byte(void *user) {
@@ -22,6 +22,7 @@ static int read_byte(void *user) {
     if (input_taken >= input_size) {
         input_taken = 0;
         if ((input_size = read(port, input, sizeof input)) <= 0) return -1;
+        if (ring_bytes && input_size > (ssize_t)ring_bytes) input_size = ring_bytes;
     }
     worked = true;
     return input[input_taken++];
@@ -94,6 +95,8 @@ static bool start(ecl_client *c, const char *name) {
     if (IS("install")) return ecl_install(c, number[0], number[1]);
     if (IS("overlap")) return ecl_report(c) && !ecl_forget(c, bytes[0]);
     if (IS("write_limit")) return (write_limit = number[0]) > 0;
+    if (IS("ring")) return (ring_bytes = number[0]) > 0;
+    if (IS("buffer")) return (c->buffer_bytes = (uint16_t)number[0]) == number[0];
     if (IS("die_at_write")) return (writes_to_live = number[0]) > 0;
     return false;
 }
@@ -139,6 +142,7 @@ int main(int count, char **options) {
         read_arguments();
         if (!start(&client, name)) return 3;
         while (worked = false, (status = ecl_poll(&client)) == ECL_BUSY) {
+            if (ring_bytes) poll(NULL, 0, 10); /* a slow main loop, during which the ring fills */
             if (!worked) poll(&(struct pollfd){port, POLLIN, 0}, 1, 1);
         }
         printf("%d", status);

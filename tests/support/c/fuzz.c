@@ -43,6 +43,7 @@ static void make_reply(void) {
     }
     if (below(16)) frame[0] = (uint8_t)(ECL_REPLY_BIT | (below(4) ? ECL_OK : below(32)));
     if (below(16)) put32(frame + 1, client->request.checksum);
+    if (below(8)) put32(frame + 5, below(4) ? 0 : below(ECL_FRAME_BYTES)); /* more to fetch? */
     put32(frame + size, crc32(frame, size));
 
     line[0] = 0;
