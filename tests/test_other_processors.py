@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import installed_copy
 
 from edge_cl import Learner
 from edge_cl.cli import main
 from edge_cl.demo import photographs
 
-ROOT = Path(__file__).parent.parent
 PARTS = ("bolt", "gear", "spring")
 
 
@@ -26,11 +26,7 @@ def python_there(request, tmp_path_factory):
         command = ["qemu-x86_64", sys.executable]
     elif not (command := os.environ.get("EDGE_CL_ARM_PYTHON", "").split()):
         pytest.skip("EDGE_CL_ARM_PYTHON is not set; see docs/speed.md")
-    site = tmp_path_factory.mktemp("site")
-    caches = shutil.ignore_patterns("__pycache__")  # Other test processes are writing to them.
-    shutil.copytree(ROOT / "edge_cl", site / "edge_cl", ignore=caches)
-    for folder in ("quantization", "export", "firmware_bridge"):
-        shutil.copytree(ROOT / folder, site / "edge_cl" / folder, ignore=caches)
+    site = installed_copy(tmp_path_factory.mktemp("site"))
     environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS")}
     environment |= {"QEMU_CPU": request.param, "PYTHONPATH": str(site)}
 

@@ -3,13 +3,16 @@
 import os
 import unicodedata
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 
 from PIL import Image, UnidentifiedImageError
 
 from ..errors import BadImage
 
-FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "AVIF")
+FORMATS: tuple[str, ...] = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP")
+if find_spec("PIL.AvifImagePlugin"):  # Debian 13's Pillow, which 32-bit boards need, is too old.
+    FORMATS += ("AVIF",)
 LABEL_FILE = ".label"
 
 # Includes formats that cannot be decoded: those must be refused by name, not passed over.

@@ -1,7 +1,9 @@
 """Small data and extractors made on the spot."""
 
+import shutil
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
@@ -80,3 +82,13 @@ def probes(classes=3, dim=DIM):
 def accuracy(learner, images, labels, among=None):
     answers = learner.predict_many(images, among)
     return 100 * np.mean([a.nearest == str(b) for a, b in zip(answers, labels, strict=True)])
+
+
+def installed_copy(site):
+    """The package as pip lays it out, for a Python that does not have it."""
+    root = Path(__file__).parents[2]
+    caches = shutil.ignore_patterns("__pycache__")  # Other test processes are writing to them.
+    shutil.copytree(root / "edge_cl", site / "edge_cl", ignore=caches)
+    for folder in ("quantization", "export", "firmware_bridge"):
+        shutil.copytree(root / folder, site / "edge_cl" / folder, ignore=caches)
+    return site
