@@ -81,7 +81,8 @@ class Lesson:
         store.check_writable()
         store.refresh()
         model = store.model
-        _target(model, request)  # Refuse now what commit would refuse after all the images.
+        # Refuse now what commit would refuse after all the images.
+        self._adding = bool(_target(model, request).images) and request.if_exists == "add"
         self._store, self._extractor = store, extractor
         self._framing, self._request = framing, request
         sample_size = METHODS[model.method].sample_size
@@ -128,7 +129,8 @@ class Lesson:
 
     def commit(self) -> LessonResult:
         """Fit the class and save. If that fails the lesson stays open, to be tried again."""
-        data = self._open().training_set()
+        collector = self._open()
+        data = collector.training_set(self._adding)
         self.result = self._store.commit(partial(teach, self._request, data), "learn")
         self._collector = None
         return self.result

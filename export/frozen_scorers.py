@@ -51,9 +51,8 @@ class _Residual:
         shortlist, one_hot = self._shortlist(guesses)
 
         chosen = g.op("ReduceSum", one_hot, g.whole(1), keepdims=0)  # [n, c]
-        evidence = tables.evidence[:, None]
-        sums = g.op("MatMul", chosen, evidence * tables.log_weights)
-        weights = g.op("Softmax", g.op("Div", sums, g.op("MatMul", chosen, evidence)), axis=1)
+        shares = tables.log_weights / min(SHORTLIST, tables.stored)
+        weights = g.op("Softmax", g.op("MatMul", chosen, shares), axis=1)
         by_view = []
         for scores, (view, x) in zip(shared, pairs, strict=True):
             if view.layers.codes.shape[1]:

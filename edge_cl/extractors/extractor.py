@@ -35,7 +35,7 @@ MAX_DIM = 16_384
 MAX_VIEWS = 6
 # What a view counts for, by its name, before lessons show better; any other counts for 1.
 # `python -m benchmarks.ablation` has a row for these.
-VIEW_WEIGHTS = {"texture": 0.3, "colour": 0.7}
+VIEW_WEIGHTS = {"layout": 0.7, "texture": 0.5, "colour": 0.4}
 DEFAULT_FRAMING = Framing()
 NOTHING_TO_CROP = "a region crops images, and this extractor takes feature vectors"
 

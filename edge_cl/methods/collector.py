@@ -21,14 +21,16 @@ from .training_set import (
     COMPARED,
     RANK,
     TrainingSet,
+    is_burst,
     mean_square,
     squared_distances,
     typical_distance,
 )
 
-# These four bound a lesson's RAM and time.
+# These bound a lesson's RAM and time.
 BLOCK = 128  # vectors gathered before they are folded into the sketch
-FRAMES_KEPT, COPIES = 8, 16
+FRAMES_KEPT = 8
+FEW_COPIES, COPIES = 4, 16  # of images that vary by themselves, and of a burst
 SET_ASIDE = 64  # blank images, and suspected strays, that wait for the end of the lesson
 
 RUN = 8  # The sample takes runs of images, so that a frame's twins tend to be held out with it.
@@ -115,7 +117,8 @@ class Collector:
         return self._prepared([*self._sample(), *self._blanks.items][:count], decide=False)
 
     @one_core()
-    def training_set(self) -> TrainingSet:
+    def training_set(self, adding: bool = False) -> TrainingSet:
+        """`adding`: the class has earlier images."""
         if not self.images:
             raise BadImage("the lesson has no images")
         rows, frames, left_out = [*self._sample(), *self._suspects], [*self._frames.items], []
@@ -128,7 +131,10 @@ class Collector:
         rows.sort(key=lambda row: row.place)
         x, originals = self._prepared(rows + self._block), self._prepared(frames)
         altered = augment([row.pixels for row in frames if row.pixels is not None])
-        copies = self._prepare(self._extractor.embed(altered))
+        copies = self._prepare(self._extractor.embed(islice(altered, FEW_COPIES)))
+        if is_burst(x, copies - originals[:FEW_COPIES]) and not (adding and self.images == 1):
+            copies = np.vstack([copies, self._prepare(self._extractor.embed(altered))])
+        frames, originals = frames[: len(copies)], originals[: len(copies)]
 
         strays = find_strays(x, mean_square(copies - originals))
         left_out += [row.place for row, s in zip(rows + self._block, strays, strict=True) if s]

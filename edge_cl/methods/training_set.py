@@ -12,7 +12,7 @@ from ..flows.features import split
 from ..flows.gaussian import Moments
 
 FOLDS = 5
-RANK = 128  # of a lesson's scatter; it bounds RAM and time
+RANK, FOLD_RANK = 128, 64  # of the scatter of a lesson and of a fold; they bound RAM and time
 # The constants below have rows in `python -m benchmarks.ablation`.
 SHIFT_WEIGHT = 0.3  # what an altered copy adds to the scatter, beside a real image
 BURST = 0.5  # A burst's images differ by less than this share of what altering one does.
@@ -67,11 +67,10 @@ class TrainingSet:
 
     @cached_property
     def is_burst(self) -> bool:
-        """The images are nearly the same, so only the altered copies show how the class varies."""
-        return typical_distance(self.sample) < BURST * mean_square(self.shifts)
+        return is_burst(self.sample, self.shifts)
 
     def moments(self) -> list[Moments]:
-        return self._moments(np.ones(len(self.sample), bool), np.ones(len(self.copies), bool))
+        return self._moments(np.ones(len(self.sample), bool), np.ones(len(self.copies), bool), RANK)
 
     def folds(self, adding: bool = False) -> list[Fold]:
         """`adding`: the class has earlier images, so a fold may leave nothing of this lesson."""
@@ -79,7 +78,7 @@ class TrainingSet:
             every, numbers = np.ones(len(self.sample), bool), np.arange(len(self.copies)) % FOLDS
             return [
                 Fold(self.copies[numbers == fold], every, self._moments(every, numbers != fold))
-                for fold in range(FOLDS)
+                for fold in range(min(FOLDS, len(self.copies)))
             ]
         # Runs of neighbouring images, because the frames of a camera give each other away.
         groups = twin_groups(self.sample[:, : self.widths[0]])
@@ -94,13 +93,18 @@ class TrainingSet:
             for used in (numbers != fold for fold in wanted)
         ]
 
-    def _moments(self, images: Array, copies: Array) -> list[Moments]:
+    def _moments(self, images: Array, copies: Array, rank: int = FOLD_RANK) -> list[Moments]:
         """Altered copies add to the scatter, but neither move the mean nor add to the count."""
         count = self.rest[0].count + images.sum()
         weight = SHIFT_WEIGHT * min(count, len(self.copies)) / max(copies.sum(), 1)
         sample, shifts = self.sample[images], self.shifts[copies] * float(weight) ** 0.5
         views = zip(self.rest, split(sample, self.widths), split(shifts, self.widths), strict=True)
-        return [rest.merged(Moments.of(x)).widened(more).principal(RANK) for rest, x, more in views]
+        return [rest.merged(Moments.of(x)).widened(more).principal(rank) for rest, x, more in views]
+
+
+def is_burst(x: Array, shifts: Array) -> bool:
+    """The images are nearly the same, so only altered copies can show how the class varies."""
+    return typical_distance(x) < BURST * mean_square(shifts)
 
 
 def squared_distances(a: Array, b: Array) -> Array:  # [n, d], [m, d] -> [n, m]

@@ -104,7 +104,9 @@ def test_each_image_is_embedded_once(run, folder, tiny, monkeypatch, tmp_path):
     monkeypatch.setattr(Network, "__call__", lambda *args: calls.append(1) or embed(*args))
     page = tmp_path / "curve.html"
     (result,), _ = run("plan", folder, "--extractor", tiny.path, "--html", page, "--json")
-    assert len(calls) == 3 * (8 + COPIES)
+    planning = len(calls)
+    run("plan", folder, "--extractor", tiny.path, "--budget", "1MiB")
+    assert 3 * 8 < planning == len(calls) - planning <= 3 * (8 + COPIES)
     assert page.read_text().count("<circle") == len(result["budgets"]) > 4
     assert {option["measured"]["images"] for option in result["budgets"]} == {6}
     assert result["budgets"][0]["measured"]["accuracy"] == 1

@@ -44,7 +44,7 @@ class ResidualSizing(Sizing):
     spare_share = 0.02  # for the moving covariance of a full model
 
     def class_numbers(self, views: int) -> int:
-        return 3 if views == 1 else 5
+        return 3 if views == 1 else 4
 
     def shared_shapes(self, dim: int, plan: Plan) -> list[Shape]:
         settled = Factor.shapes(plan.shared_rank, dim, plan.shared_bits)
@@ -84,7 +84,7 @@ class ResidualSizing(Sizing):
     def compact(self, model: Model) -> Model:
         if not model.classes:
             return super().compact(model)
-        return _step_down(with_late_share(_without_forgotten(model)))
+        return with_late_share(_step_down(_without_forgotten(model)))
 
     def with_plan(self, model: Model, plan: Plan) -> Model:
         if plan == model.plan:
@@ -295,15 +295,13 @@ def _is_valid_shared(shared: Shared, dim: int, plan: Plan) -> bool:
 
 def _is_valid_class(stored: StoredClass, shared: Shared, dim: int, plan: Plan) -> bool:
     mean, packed = stored.mean_rows, stored.form is Form.PACKED
-    log_gain, log_weight, evidence = stored.trained
     return (
         (mean.rows, mean.width) == (2 if stored.form is Form.FINE else 1, dim)
         and _fits(stored.factor, plan.class_rank, dim, plan.class_bits if packed else MAX_BITS)
         and (not packed or (bool(shared.frame) and mean.bits == plan.mean_bits))
         and 0 <= stored.total_variance <= MAX_VARIANCE
         and 1 <= stored.count <= 2**32
-        and max(abs(log_gain), abs(log_weight)) < MAX_LOG
-        and 0 <= evidence <= 2**32
+        and max(map(abs, stored.trained)) < MAX_LOG
     )
 
 

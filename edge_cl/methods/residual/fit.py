@@ -27,7 +27,7 @@ from .packing import (
     with_shared,
     with_views,
 )
-from .score import LEAST_EVIDENCE, Metric, Tables, tables_with
+from .score import Metric, Tables, tables_with
 from .train import DEFAULT_STEPS, train
 
 # A few classes of a new kind need their covariance whitened as much as many old ones do. So up
@@ -86,10 +86,10 @@ def learn(model: Model, record: ClassRecord, data: TrainingSet, steps: int | Non
     ]
     metrics = _pooled_metrics(before, shared_of(taught), folds, data.images, late)
     tables = tables_with(model, model.rivals_of(record), trials, metrics)
-    trained, descent = train(tables, folds, start, DEFAULT_STEPS if steps is None else steps)
+    steps = DEFAULT_STEPS if steps is None else steps
+    trained, descent = train(tables, folds, start, record.images, steps)
     views = [replace(view, trained=each) for view, each in zip(views, trained, strict=True)]
     tables.log_weights[tables.stored :] = [each.log_weight for each in trained]
-    tables.evidence[tables.stored :] = trained[0].evidence + LEAST_EVIDENCE
     taught = taught.with_class(with_views(record, views))
     return Fit(taught, descent.loss_before, descent.loss_after, _judge(tables, folds))
 
@@ -129,9 +129,12 @@ def pool(old: Covariance, rows: Array, trace: float, degrees: float, plan: Plan)
 
 
 def with_late_share(model: Model) -> Model:
+    """The moving covariance counts by its classes, but less if the budget has cut its rows."""
     late = sum(views_of(record)[0].late for record in model.classes) / len(model.classes)
-    share = max(late, min(LATE_WEIGHT * late, 0.5))
-    return with_shared(model, [replace(shared, late_share=share) for shared in shared_of(model)])
+    share, views = max(late, min(LATE_WEIGHT * late, 0.5)), shared_of(model)
+    moving, rank = views[0].moving, pooled_plan(views[0], model.plan).shared_rank
+    share *= min(moving.factor.rank / max(min(rank, moving.degrees_of_freedom), 1), 1)
+    return with_shared(model, [replace(shared, late_share=share) for shared in views])
 
 
 def _pooled_metrics(

@@ -183,7 +183,6 @@ class Trained(NamedTuple):
 
     log_gain: float = 0.0  # on the class's own factor, and so on V_t
     log_weight: float = 0.0  # of this view among the others
-    evidence: float = 0.0  # how sure that weight is: the curvature of the loss
 
 
 UNTRAINED = Trained()
@@ -250,7 +249,7 @@ class StoredClass:
     @classmethod
     def read(cls, weights: Weights) -> Self:
         (mean, top, bottom), (variance, count, *trained) = weights.matrices, weights.numbers
-        if len(trained) not in (1, 3):
+        if len(trained) not in (1, 2):
             raise ValueError("these are not the weights of a class")
         form, late, rounded = (weights.flags & flag for flag in (FORM, LATE, ROUNDED))
         parts = mean, Factor(top, bottom), variance, count, Trained(*trained)
@@ -258,7 +257,7 @@ class StoredClass:
 
     def weights(self) -> Weights:
         # A lone view has no weight to store.
-        trained = self.trained if any(self.trained[1:]) else self.trained[:1]
+        trained = self.trained if self.trained.log_weight else self.trained[:1]
         numbers = self.total_variance, self.count, *trained
         flags = self.form | LATE * self.late | ROUNDED * self.rounded
         return Weights((self.mean_rows, *self.factor), numbers, flags)

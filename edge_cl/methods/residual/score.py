@@ -32,7 +32,6 @@ SHORTLIST_MARGIN = 0.5
 TRUST = 3.0
 TRUST_IMAGES = 0.7  # for each feature: the count at which half of the trust is earned
 TRUST_VARIANCE = 0.1
-LEAST_EVIDENCE = 0.05  # what the view weights of a class without rivals still count for
 
 
 def at_8_bits(rows: Array) -> tuple[Array, Array]:  # [r, d] -> int8 [r, d], scales [r]
@@ -172,7 +171,6 @@ class Tables:
     widths: tuple[int, ...]
     views: Sequence[View]
     log_weights: Array  # [c, V]
-    evidence: Array  # [c]
     stored: int  # the classes after these are trial fits of one more class
     metrics: Sequence[Sequence[Metric]] = ()  # for each trial and view: as if it had been pooled
     _neighbourhoods: dict[int, Neighbourhood] = field(default_factory=dict, init=False)
@@ -193,16 +191,15 @@ class Tables:
         return np.stack([view.tables.scores(part) for view, part in parts], axis=-1)
 
     def view_weights(self, positions: Array) -> Array:  # [k] -> [V]
-        """Those of these classes, averaged by how sure each is."""
-        evidence = self.evidence[positions]
-        weights: Array = np.exp(evidence @ self.log_weights[positions] / evidence.sum())
+        """The geometric mean of what these classes have trained. Each saw only its own images."""
+        weights: Array = np.exp(self.log_weights[positions].sum(axis=0) / len(positions))
         weights /= weights.sum()
         return weights
 
     @cached_property
     def usual_weights(self) -> Array:
         """For choosing the shortlist."""
-        return self.view_weights(np.arange(min(self.stored + 1, len(self.evidence))))
+        return self.view_weights(np.arange(min(self.stored + 1, len(self.log_weights))))
 
     @cached_property
     def margins(self) -> Array:
@@ -301,8 +298,6 @@ def tables_with(
         widths=model.widths,
         views=[view(number, shared) for number, shared in enumerate(shared_of(model))],
         log_weights=np.array([[v.trained.log_weight for v in each] for each in every], np.float32),
-        evidence=np.array([each[0].trained.evidence for each in every], np.float32)
-        + LEAST_EVIDENCE,
         stored=len(stored),
         metrics=metrics,
     )

@@ -16,35 +16,28 @@ from .packing import Trained
 from .score import SHORTLIST, Tables
 
 # These have rows in `python -m benchmarks.ablation`.
-DEFAULT_STEPS = 30
-LEARNING_RATE = 0.25
-WEIGHT_PRIOR, GAIN_PRIOR = 0.5, 30.0  # how firmly each is held to its start
+DEFAULT_STEPS = 20
+LEARNING_RATE = 0.35
+WEIGHT_PRIOR, GAIN_PRIOR = 0.4, 30.0  # how firmly each is held to its start
 
 
 def train(
-    tables: Tables, folds: Sequence[Fold], start: Sequence[Trained], steps: int
+    tables: Tables, folds: Sequence[Fold], start: Sequence[Trained], known: int, steps: int
 ) -> tuple[list[Trained], Descent]:
-    loss = HeldOutLoss.of(tables, folds)
-    log_gains, log_weights, evidence = np.transpose(start)
-    firmness = WEIGHT_PRIOR + evidence[0]
+    """`known`: the class's earlier images, which hold its view weights more firmly."""
+    loss, (log_gains, log_weights) = HeldOutLoss.of(tables, folds), np.transpose(start)
+    firmness = WEIGHT_PRIOR * (1 + known / MAX_WORTH)
 
     def objective(changes: Sequence[Array]) -> tuple[float, list[Array]]:
-        of_gains, of_weights = changes
-        gain_loss, by_gains = loss.of_gains(of_gains)
-        weight_loss, by_weights, _ = loss.of_weights(log_weights + of_weights)
-        prior = (
-            GAIN_PRIOR * np.square(log_gains + of_gains).sum() + firmness * of_weights @ of_weights
-        )
-        return gain_loss + weight_loss + float(prior) / 2, [
-            by_gains + GAIN_PRIOR * (log_gains + of_gains),
-            by_weights + firmness * of_weights,
-        ]
+        gains, moved = log_gains + changes[0], changes[1]
+        gain_loss, by_gains = loss.of_gains(changes[0])
+        weight_loss, by_weights = loss.of_weights(log_weights + moved)
+        prior = float(GAIN_PRIOR * gains @ gains + firmness * moved @ moved) / 2
+        gradients = [by_gains + GAIN_PRIOR * gains, by_weights + firmness * moved]
+        return gain_loss + weight_loss + prior, gradients
 
-    unchanged = [np.zeros(len(start)), np.zeros(len(start))]
-    descent = minimize(objective, unchanged, [LEARNING_RATE] * 2, steps)
-    log_gains, log_weights = np.add([log_gains, log_weights], descent.parameters)
-    evidence = evidence + loss.of_weights(log_weights)[2] * bool(steps)
-    return list(map(Trained, log_gains, log_weights, evidence)), descent
+    descent = minimize(objective, [*np.zeros((2, len(start)))], [LEARNING_RATE] * 2, steps)
+    return list(map(Trained, *np.add([log_gains, log_weights], descent.parameters))), descent
 
 
 class HeldOutLoss(NamedTuple):
@@ -84,8 +77,8 @@ class HeldOutLoss(NamedTuple):
         slopes = (gains * (self.energy - self.along / stretched) / stretched).sum(axis=2)
         return float((scale * scores).sum()), (scale * slopes).sum(axis=0)
 
-    def of_weights(self, log_weights: Array) -> tuple[float, Array, float]:
-        """The cross-entropy of the decision's probabilities, its gradient, and its curvature."""
+    def of_weights(self, log_weights: Array) -> tuple[float, Array]:
+        """The cross-entropy of the decision's probabilities, and its gradient."""
         weights = np.exp(log_weights - log_weights.max())
         weighted = self.scores * (weights / weights.sum())
         best = weighted[np.arange(len(weighted)), weighted.sum(axis=2).argmin(axis=1), None]
@@ -96,6 +89,5 @@ class HeldOutLoss(NamedTuple):
         shares = odds / odds.sum(axis=1, keepdims=True)
         slopes = (gaps - gap * best / scale) * SHARPNESS / (1 + gap * SHARPNESS / TAIL)
         slopes -= (shares * slopes).sum(axis=1, keepdims=True)
-        curvature = (shares * slopes**2).sum() / max(len(weights) - 1, 1) * (len(weights) > 1)
         loss, gradient = -np.log(shares[:, -1]).sum(), slopes[:, -1].sum(axis=0)
-        return self.worth * float(loss), self.worth * gradient, self.worth * float(curvature)
+        return self.worth * float(loss), self.worth * gradient
