@@ -72,6 +72,13 @@ def fast():
     return default_extractor("fast")
 
 
+@pytest.fixture(scope="session")
+def camera():
+    from edge_cl.export import default_extractor
+
+    return default_extractor("camera")
+
+
 @pytest.fixture
 def run(capsys):
     def run(*argv, code=0):

@@ -39,7 +39,7 @@ def python_there(request, tmp_path_factory):
     return run
 
 
-def test_models_move_both_ways_with_the_same_answers(python_there, fast, tmp_path, capsys):
+def test_models_move_both_ways_with_the_same_answers(python_there, camera, tmp_path, capsys):
     rng, model = np.random.default_rng(0), tmp_path / "model.ecl"
     for split, parts, count in (("train", PARTS, 8), ("test", (*PARTS, "plate"), 2)):
         for part in parts:
@@ -47,7 +47,7 @@ def test_models_move_both_ways_with_the_same_answers(python_there, fast, tmp_pat
             for number, photo in enumerate(photographs(part, count, rng)):
                 photo.save(tmp_path / split / part / f"{number}.jpg")
     # A budget so tight that classes are packed in the frame that the other processor unpacks.
-    with Learner.create(model, fast, budget="24KiB", max_classes=3) as learner:
+    with Learner.create(model, camera, budget="48KiB", max_classes=3) as learner:
         for part in PARTS[:2]:
             learner.learn_class(tmp_path / "train" / part, part)
 
@@ -63,14 +63,16 @@ def test_models_move_both_ways_with_the_same_answers(python_there, fast, tmp_pat
     assert [answer["label"] or "plate" for answer in there] == truth
 
 
-def test_the_integer_network_gives_the_same_features(python_there, fast, tmp_path):
+def test_the_integer_networks_give_the_same_features(python_there, camera, fast, tmp_path):
     # Saturated pixels drive sums highest, where a processor's 16-bit steps would overflow.
     stripes = np.tile(np.uint8([0, 0, 255, 255]).repeat(3), 40 * 160).reshape(160, 160, 3)
-    photo = np.asarray(next(photographs("gear", 1, np.random.default_rng(0))))
+    photo = np.asarray(next(photographs("gear", 1, np.random.default_rng(0))).resize((800, 600)))
     np.savez(tmp_path / "x.npz", stripes, photo)
     script = (
-        "import sys, numpy, edge_cl; images = numpy.load(sys.argv[2]).values();"
-        "print(edge_cl.Extractor.load(sys.argv[1]).embed(images).tolist())"
+        "import sys, numpy, edge_cl; images = numpy.load(sys.argv[1]).values();"
+        "print([edge_cl.Extractor.load(file).embed(images).tolist() for file in sys.argv[2:]])"
     )
-    there = json.loads(python_there("-c", script, fast.path, tmp_path / "x.npz"))
-    np.testing.assert_allclose(there, fast.embed([stripes, photo]), rtol=1e-5)
+    found = json.loads(python_there("-c", script, tmp_path / "x.npz", camera.path, fast.path))
+    # Float sums that nearly cancel, as the layout's do, differ in their last bits.
+    np.testing.assert_allclose(found[0], camera.embed([stripes, photo]), atol=1e-5)
+    np.testing.assert_allclose(found[1], fast.embed([stripes, photo]), rtol=1e-5)

@@ -45,9 +45,9 @@ def teach_up_to(learner, classes):
 
 
 @pytest.mark.parametrize("features", ["images", "vectors"])
-def test_ram_figures_are_within_a_tenth_of_a_fresh_process(path, fast, features):
+def test_ram_figures_are_within_a_tenth_of_a_fresh_process(path, camera, features):
     if features == "images":
-        learner = Learner.create(path, fast, max_classes=30, budget="512KiB")
+        learner = Learner.create(path, camera, max_classes=30, budget="512KiB")
     else:
         learner = taught(path, classes=0, dim=512, max_classes=30)
     teach_up_to(learner, 5)

@@ -1,4 +1,4 @@
-"""The integer extractor, its resizing, and rejection and advice on its features."""
+"""The integer presets, their resizing, and rejection and advice on their features."""
 
 import json
 
@@ -12,25 +12,38 @@ from edge_cl.cli import main
 from edge_cl.demo import photographs
 from edge_cl.export import default_extractor
 from edge_cl.export.floating import float_model
-from edge_cl.export.presets import preset_backbone, serialized
-from edge_cl.flows.features import prepare
+from edge_cl.export.presets import PRESETS, preset_backbone, serialized
+from edge_cl.flows.features import prepare, split
 from edge_cl.inputs.images import Framing, to_pixels
 from edge_cl.inputs.resizing import Resizer
 
 rng = np.random.default_rng(0)
 
 
-def test_it_is_the_default_and_builds_to_its_identity(fast, tmp_path, monkeypatch):
+@pytest.fixture(params=["camera", "fast"])
+def preset(request):
+    return request.param
+
+
+def test_each_builds_to_its_identity(preset, tmp_path, monkeypatch):
     monkeypatch.setenv("EDGE_CL_CACHE", str(tmp_path))
-    assert default_extractor().identity == fast.identity
+    assert default_extractor(preset).identity == PRESETS[preset].identity
 
 
-def test_it_stays_near_the_float_network_on_photos_and_grey_textures(fast, tmp_path):
-    (tmp_path / "f.onnx").write_bytes(serialized(float_model(preset_backbone("fast")), "fast"))
+def test_camera_is_the_default_and_each_view_has_unit_length(camera):
+    assert default_extractor().identity == camera.identity
+    features = camera.embed([photos.coffee(), np.zeros((9, 9), np.uint8)])
+    for view in split(features, list(camera.views.values())):
+        np.testing.assert_allclose(np.linalg.norm(view, axis=1), 1, rtol=1e-4)
+
+
+def test_it_stays_near_the_float_network_on_photos_and_grey_textures(preset, tmp_path):
+    (tmp_path / "f.onnx").write_bytes(serialized(float_model(preset_backbone(preset)), preset))
     names = ("astronaut", "coffee", "chelsea", "rocket", "brick", "grass", "gravel", "coins")
     images = [getattr(photos, name)() for name in names]
     ours, exact = (
-        prepare(e.embed(images), True) for e in (fast, Extractor.load(tmp_path / "f.onnx"))
+        prepare(e.embed(images), len(e.views) == 1)
+        for e in (default_extractor(preset), Extractor.load(tmp_path / "f.onnx"))
     )
     distances = np.square(ours[:, None] - exact).sum(axis=-1)
     to_others = (distances + 9 * np.eye(len(names))).min(axis=1)
@@ -55,14 +68,14 @@ def test_sampling_is_close_to_averaging():
     assert np.abs(sampled - np.float32(photo.resize((160, 160), Image.Resampling.BOX))).mean() < 4
 
 
-def test_a_burst_of_one_photo_accepts_the_object_moved_turned_or_darker(fast):
+def test_a_burst_of_one_photo_accepts_the_object_moved_turned_or_darker(preset):
     photo = Image.fromarray(photos.coffee())
 
     def frame(image, shift=0):
         view = np.asarray(image)[50 + shift : 350 + shift, 100 + shift : 500 + shift]
         return rng.normal(view, 2).clip(0, 255).astype(np.uint8)
 
-    learner = Learner.create(None, fast)
+    learner = Learner.create(None, default_extractor(preset))
     result = learner.learn_class([frame(photo) for _ in range(10)], "cup")
     assert any("near-duplicates" in warning for warning in result.warnings)
     same = [
