@@ -75,9 +75,9 @@ def domains(data: Path, tuning: bool) -> dict[str, Domain]:
 
 
 def rows(found: dict[str, Domain], folder: Path, bfloat16: bool) -> Iterator[list[object]]:
-    yield ["The default", *(domain.score(default_extractor()) for domain in found.values())]
+    yield ["`fast`", *(domain.score(default_extractor("fast")) for domain in found.values())]
     for method, options in METHODS.items():
-        source = "default"
+        source = "fast"
         for stage in ("Night", "Digits"):
             output, images = folder / f"{method} {stage}.onnx", found[stage].unlabeled
             source = adapt_extractor(

@@ -1,5 +1,6 @@
-"""A LiteRT (TensorFlow Lite) backbone as the extractor, on a board without onnxruntime.
+"""A LiteRT (TensorFlow Lite) backbone as the extractor, in place of onnxruntime.
 
+    pip install ai-edge-litert    # for 64-bit systems only
     python examples/litert_extractor.py backbone.tflite parts.ecl --teach photos/bolt photos/nut
     python examples/litert_extractor.py backbone.tflite parts.ecl new.jpg
 

@@ -118,7 +118,7 @@ class _Residual:
 
     def _products(self, codes: Array, x: str, positions: str) -> str:  # [c, r, d] -> [n, k, r]
         g = self._graph
-        rows = g.op("Gather", g.constant(codes, np.int8), positions)
+        rows = g.op("Gather", g.constant(codes, np.float16), positions)  # TensorRT has no bare int8
         column = g.with_axis(g.with_axis(x, 1), 3)
         products = g.op("MatMul", g.op("Cast", rows, to=TensorProto.FLOAT), column)
         return g.op("Squeeze", products, g.whole(3))

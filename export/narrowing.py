@@ -41,33 +41,34 @@ def narrow(model: onnx.ModelProto, features: Array, width: int, method: Method) 
     (last,) = (node for node in model.graph.node if FEATURES in node.output)
     last.output[0] = wide
     if method == "select":
-        chosen = _strongest([part.var(axis=0) for part in parts], width)
+        shares = _shares([part.shape[1] for part in parts], width)
+        orders = (np.argsort(-part.var(axis=0), kind="stable") for part in parts)
+        chosen = [np.sort(order[:share]) for order, share in zip(orders, shares, strict=True)]
         columns = np.concatenate([some + edge for some, edge in zip(chosen, edges, strict=False)])
         output, kept = g.node("Gather", wide, g.whole(*columns), axis=1), x[:, columns]
     else:
         rows = [principal_rows(part, width) for part in parts]
         if (found := sum(map(len, rows))) < width or min(map(len, rows)) < NARROWEST_VIEW:
             raise BadImage(f"these images vary in only {found} directions; add others")
-        chosen = _strongest([np.linalg.norm(some, axis=1) for some in rows], width)
-        bases = [_basis(some[at], part) for some, at, part in zip(rows, chosen, parts, strict=True)]
+        shares = _shares(list(map(len, rows)), width)
+        bases = [_basis(some[:n], part) for some, n, part in zip(rows, shares, parts, strict=True)]
         # The learner would take the root, but cannot once the features are mixed.
         output = _projected(g, _signed_root(g, wide) if root else wide, bases)
         kept = np.hstack([part @ basis.T for part, basis in zip(parts, bases, strict=True)])
     g.rename(output, FEATURES)
     g.append_to(model.graph)
     model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = width
-    set_views(model, dict(zip(views, map(len, chosen), strict=False)))
+    set_views(model, dict(zip(views, shares, strict=False)))
     return float(kept.var(axis=0).sum() / x.var(axis=0).sum())
 
 
-def _strongest(strengths: list[Array], count: int) -> list[Array]:
-    """For each view, the indices of its share of the `count` strongest."""
-    ranked = [some.astype(np.float64) for some in strengths]
-    for some in ranked:
-        some[np.argsort(-some, kind="stable")[:NARROWEST_VIEW]] = np.inf
-    places = np.argsort(np.argsort(-np.concatenate(ranked), kind="stable"))
-    ends = np.cumsum([len(some) for some in ranked])
-    return [np.flatnonzero(some < count) for some in np.split(places, ends[:-1])]
+def _shares(limits: list[int], width: int) -> list[int]:
+    """Equal, as far as each view has that many.
+
+    Shares by variance starve meaning for layout, which cost 4 to 15 points on training splits.
+    """
+    turns = sorted((turn, view) for view, limit in enumerate(limits) for turn in range(limit))
+    return [sum(view == at for _, view in turns[:width]) for at in range(len(limits))]
 
 
 def _basis(rows: Array, x: Array) -> Array:

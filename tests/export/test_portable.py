@@ -102,7 +102,7 @@ def test_real_digits_where_one_flipped_rounding_changes_answers(data):
     for folder in sorted((data / "meter/train").iterdir()):
         learner.learn_class(sorted(folder.iterdir())[:10], folder.name)
     files = sorted((data / "meter/test").glob("*/*"))
-    files = files[:: len(files) // 100]
+    files = files[:: len(files) // 50] + sorted((data / "flowers/test/roses").iterdir())[:3]
     inputs = [learner.extractor.embed_one(file).source for file in files]
     expected = learner.predict_many(files)
     assert {p.label is None for p in expected} == {True, False}

@@ -140,8 +140,7 @@ def test_narrowing_keeps_the_views_apart(method, tmp_path):
     wide, narrow = tmp_path / "wide.onnx", tmp_path / "narrow.onnx"
     export_extractor(network(tmp_path, convolutional)[0], wide, views=True, **STATED)
     done = export_extractor(wide, narrow, images=images, width=40, narrow_by=method)
-    assert (list(done.views), sum(done.views.values())) == (list(WIDTHS), 40)
-    assert min(done.views.values()) >= 2
+    assert done.views == dict.fromkeys(WIDTHS, 10)
     before, after = views(wide, images), views(narrow, images)
     for name in WIDTHS:  # Each is a linear function of itself alone.
         basis = np.linalg.svd(before[name], full_matrices=False)[0]
