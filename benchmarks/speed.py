@@ -1,6 +1,7 @@
 """Times and memory beside the usual pipeline, in one run. Needs the [bench] extra."""
 
 import compileall
+import resource
 import shutil
 import subprocess
 import sys
@@ -55,16 +56,26 @@ learner.learn_class(noise(learner.extractor, 2000), learner.labels[0], if_exists
 """
 
 
+clock = time.perf_counter
+
+
+def cpu_seconds() -> float:
+    """Of this process and its finished children. Other programs disturb it less than the time."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 def run(*arguments: object) -> str:
     return subprocess.check_output([sys.executable, *map(str, arguments)], text=True)
 
 
 def first_line_ms(*arguments: object) -> float:
-    begun = time.perf_counter()
+    begun = clock()
     command = [sys.executable, "-u", *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         assert process.stdout.readline()
-        return 1000 * (time.perf_counter() - begun)
+        process.kill()
+    return 1000 * (clock() - begun)
 
 
 def peak_megabytes(script: str, *arguments: object) -> float:
@@ -85,9 +96,9 @@ def race(
                 work()
             for _ in range(calls):
                 before()
-                start = time.perf_counter()
+                start = clock()
                 work()
-                times[name].append(time.perf_counter() - start)
+                times[name].append(clock() - start)
     return {name: 1000 * np.array(found) for name, found in times.items()}
 
 
@@ -268,11 +279,11 @@ def steps(learner: Learner, frames: list[Array]) -> list[str]:
     """Each in its turn, so that it finds the caches as the others leave them."""
     times, predictor, network = [], learner.predictor(), learner.extractor._network
     for frame in frames * 30:
-        marks, value = [time.perf_counter()], frame
+        marks, value = [clock()], frame
         resized = partial(to_pixels, resizer=network.resizer, framing=learner.framing)
         for step in (resized, network, predictor):
             value = step(value)
-            marks.append(time.perf_counter())
+            marks.append(clock())
         times.append(np.diff(marks))
     medians = 1000 * np.median(times, axis=0)
     return [*(f"{ms:.2f}" for ms in medians), f"{medians[-1] / medians.sum():.0%}"]
@@ -321,4 +332,8 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--extractor", type=Path, help="in place of the default preset")
     parser.add_argument("--folder", type=Path, help="keep the taught model here for later runs")
-    main(**vars(parser.parse_args()))
+    parser.add_argument("--cpu-time", action="store_true", help="for a machine that is busy")
+    arguments = vars(parser.parse_args())
+    if arguments.pop("cpu_time"):
+        clock = cpu_seconds
+    main(**arguments)
