@@ -6,6 +6,7 @@ stopped and resumed, and the tables and the plot show all that has been measured
 
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -87,11 +88,19 @@ class Case:
         data = self.features
         splits = data.folds(FOLDS) if self.folder.name in REAL_SETS else [data.for_tuning()]
         tasks = [split.task(seed, self.shots) for seed, split in enumerate(splits)]
-        return PEERS[self.learner].best_settings(tasks)
+        views = {} if self.folder.name == RESNET else default_extractor(self.preset).views
+        return PEERS[self.learner].best_settings(tasks, list(views.values()))
 
     def _saved(self, what: object) -> Saved:
         identity = "" if self.folder.name == RESNET else PRESETS[self.preset].identity[:8]
-        return Saved("accuracy", self.folder.name, identity, self.learner, self.shots, what)
+        shots = self.shots if self.shots and self.shots < _largest_class(self.folder) else None
+        return Saved("accuracy", self.folder.name, identity, self.learner, shots, what)
+
+
+@cache
+def _largest_class(folder: Path) -> int:
+    data = resnet_features(folder.parent) if folder.name == RESNET else image_paths(folder)
+    return max(Counter(data.train_labels).values())
 
 
 @cache

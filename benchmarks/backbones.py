@@ -1,4 +1,4 @@
-"""Exported networks side by side: size, time, and accuracy when taught 20 images a class.
+"""Exported networks side by side: size, time, and accuracy when taught 10 images a class.
 
 The exports, their features and the results stay in the cache folder, so a run can be resumed.
 """
@@ -27,10 +27,10 @@ from .data import (
     teach,
 )
 
-SHOTS = 20
+SHOTS = 10
 # A column's set, the model's budget, and the most test images.
 COLUMNS = [
-    *((name, "1MiB", 600) for name in REAL_SETS),
+    *((name, "1MiB", 400) for name in REAL_SETS),
     ("cifar100", "1MiB", 1000),
     ("cifar100", "64KiB", 1000),
 ]

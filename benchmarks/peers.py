@@ -1,7 +1,7 @@
 """Other learners on the same features, each with the settings among which its best is sought."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -21,6 +21,8 @@ from .data import Task
 
 Lessons = list[Array]  # one [n, d] a class
 FLOAT_BYTES = 4
+VIEW_WEIGHTS = (1, 0.5, 0.2, 2)
+TUNING_IMAGES = 10_000  # about the most that a search for settings learns from
 
 warnings.filterwarnings("ignore", "self.within_class_std_dev_")  # which nearest mean never uses
 warnings.filterwarnings("ignore", category=ConvergenceWarning)  # The heads stop by a count.
@@ -122,14 +124,21 @@ class Peer:
     transforms: tuple[str, ...] = ("raw", "root")
     incremental: bool = True
     preset: str | None = None  # whose features it takes, if not those that edge-cl gets
-    tuning_classes: int | None = None  # if fewer than all are enough to choose its settings
+    tuning_classes: int = 100  # fewer where that is enough to choose its settings
 
     def settings(self) -> Iterator[dict]:
         for transform, *values in product(self.transforms, *self.grid.values()):
             yield {"transform": transform, **dict(zip(self.grid, values, strict=True))}
 
-    def __call__(self, lessons: Lessons, x: Array, transform: str, **settings: float) -> Array:
-        change = TRANSFORMS[transform]
+    def __call__(
+        self, lessons: Lessons, x: Array, transform: str, views: Sequence = (), **settings: float
+    ) -> Array:
+        """`views` holds the width and the weight of each run of features."""
+        scales = np.float32([weight for width, weight in views for _ in range(width)] or 1)
+
+        def change(features: Array) -> Array:
+            return TRANSFORMS[transform](features * scales)
+
         return self.score([change(lesson) for lesson in lessons], change(x), **settings)
 
     def accuracy(self, task: Task, settings: dict) -> float:
@@ -139,9 +148,30 @@ class Peer:
         images = sum(map(len, lessons))
         return FLOAT_BYTES * self.numbers(len(lessons), lessons[0].shape[1], images)
 
-    def best_settings(self, tasks: list[Task]) -> dict:
-        tasks = [task.first(self.tuning_classes or len(task.lessons)) for task in tasks]
-        return max(self.settings(), key=lambda s: sum(self.accuracy(task, s) for task in tasks))
+    def best_settings(self, tasks: list[Task], views: Sequence[int] = ()) -> dict:
+        """One setting at a time: its own, the weight of each view's features, and its own again."""
+        images = len(tasks[0].lessons[0])
+        classes = min(self.tuning_classes, TUNING_IMAGES // images)
+        tasks, scores = [task.first(classes) for task in tasks], {}
+
+        def score(settings: dict) -> float:
+            if (key := str(settings)) not in scores:
+                scores[key] = sum(self.accuracy(task, settings) for task in tasks)
+            return scores[key]
+
+        def tune_own(best: dict) -> dict:
+            for name, values in (self.grid | {"transform": self.transforms}).items():
+                best = max([best, *(best | {name: value} for value in values)], key=score)
+            return best
+
+        middle = {name: values[len(values) // 2] for name, values in self.grid.items()}
+        weights = [(width, 1) for width in views]
+        best = tune_own({"transform": self.transforms[0], "views": weights, **middle})
+        for at, width in enumerate(views if len(views) > 1 else ()):
+            before, after = best["views"][:at], best["views"][at + 1 :]
+            trials = (best | {"views": [*before, (width, w), *after]} for w in VIEW_WEIGHTS)
+            best = max(trials, key=score)
+        return tune_own(best)
 
 
 def _triangle(dim: int) -> int:
@@ -166,15 +196,15 @@ PEERS = {
     "nearest mean": Peer(nearest_mean, {}, _means, tuple(TRANSFORMS)),
     "FeCAM": Peer(
         fecam,
-        {"diagonal": [1, 3, 10, 100], "off_diagonal": [0, 1]},
+        {"diagonal": [1, 3, 10, 100, 1000], "off_diagonal": [0, 1]},
         lambda t, d, n: t * (d + 1 + _triangle(d)),
         tuning_classes=20,
     ),
     "kNN": Peer(knn, {"k": [1, 5, 15, 40]}, _images, ("unit", "root"), tuning_classes=40),
     "joint linear head": Peer(
-        joint_linear, {"c": [10, 100, 1000]}, _images, incremental=False, tuning_classes=40
+        joint_linear, {"c": [10, 100, 1000, 10_000]}, _images, incremental=False, tuning_classes=40
     ),
     "Teachable Machine": Peer(
-        dense_head, {"learning_rate": [3e-4, 1e-3]}, _images, incremental=False, preset="accurate"
+        dense_head, {"learning_rate": [3e-4, 1e-3, 3e-3]}, _images, incremental=False, preset="accurate"
     ),
 }
