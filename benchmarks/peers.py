@@ -22,7 +22,6 @@ from .data import Task
 Lessons = list[Array]  # one [n, d] a class
 FLOAT_BYTES = 4
 VIEW_WEIGHTS = (1, 0.5, 0.2, 2)
-TUNING_IMAGES = 10_000  # about the most that a search for settings learns from
 
 warnings.filterwarnings("ignore", "self.within_class_std_dev_")  # which nearest mean never uses
 warnings.filterwarnings("ignore", category=ConvergenceWarning)  # The heads stop by a count.
@@ -124,7 +123,7 @@ class Peer:
     transforms: tuple[str, ...] = ("raw", "root")
     incremental: bool = True
     preset: str | None = None  # whose features it takes, if not those that edge-cl gets
-    tuning_classes: int = 100  # fewer where that is enough to choose its settings
+    tuning_images: int = 25_000  # about the most that its search learns from: it drops classes
 
     def settings(self) -> Iterator[dict]:
         for transform, *values in product(self.transforms, *self.grid.values()):
@@ -150,8 +149,7 @@ class Peer:
 
     def best_settings(self, tasks: list[Task], views: Sequence[int] = ()) -> dict:
         """One setting at a time: its own, the weight of each view's features, and its own again."""
-        images = len(tasks[0].lessons[0])
-        classes = min(self.tuning_classes, TUNING_IMAGES // images)
+        classes = self.tuning_images // len(tasks[0].lessons[0])
         tasks, scores = [task.first(classes) for task in tasks], {}
 
         def score(settings: dict) -> float:
@@ -198,11 +196,11 @@ PEERS = {
         fecam,
         {"diagonal": [1, 3, 10, 100, 1000], "off_diagonal": [0, 1]},
         lambda t, d, n: t * (d + 1 + _triangle(d)),
-        tuning_classes=20,
+        tuning_images=10_000,
     ),
-    "kNN": Peer(knn, {"k": [1, 5, 15, 40]}, _images, ("unit", "root"), tuning_classes=40),
+    "kNN": Peer(knn, {"k": [1, 5, 15, 40]}, _images, ("unit", "root"), tuning_images=10_000),
     "joint linear head": Peer(
-        joint_linear, {"c": [10, 100, 1000, 10_000]}, _images, incremental=False, tuning_classes=40
+        joint_linear, {"c": [10, 100, 1000, 10_000]}, _images, incremental=False, tuning_images=10_000
     ),
     "Teachable Machine": Peer(
         dense_head, {"learning_rate": [3e-4, 1e-3, 3e-3]}, _images, incremental=False, preset="accurate"
