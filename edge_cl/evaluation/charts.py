@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from ..arrays import Array
 from ..inputs.sizes import format_size
 from .budgets import Comparison, budget_name
+from .curve import AcceptanceCurve, Setting
 from .scoring import Evaluation
 from .tally import Answer, percent
 
@@ -168,6 +169,46 @@ def accuracy_curve(comparison: Comparison) -> Curve:
         points.append(Point(x, y_of(rate), y_of(bottom), y_of(top), name, percent(rate), crowded))
     grid_lines = {f"{rate:.0%}": y_of(rate) for rate in np.arange(low, high + 1) / 20}
     return Curve(points, grid_lines, height, left, font)
+
+
+class Line(NamedTuple):
+    name: str
+    kind: str  # its CSS class
+    points: list[tuple[float, float]]
+    current: tuple[float, float]
+
+
+class Acceptance(NamedTuple):
+    lines: list[Line]
+    current_name: str
+    columns: dict[str, float]  # x, by the share that is rejected
+    grid_lines: dict[str, float]  # y, by the share that is accepted
+    height: int
+
+
+def acceptance_curve(curve: AcceptanceCurve) -> Acceptance:
+    """What is accepted, against the taught images that are rejected for it."""
+    height, left, right, current = 340, 60, WIDTH - 20, curve.current
+    # Nobody chooses to reject more than half of the genuine images.
+    reach = 0.5 if (current.missed or 0) < 0.45 else 1.0
+    shown = [setting for setting in curve.whole(300) if (setting.missed or 0) <= reach]
+
+    def place(rejected: float | None, accepted: float | None) -> tuple[float, float]:
+        return left + (right - left) * (rejected or 0) / reach, height * (1 - (accepted or 0))
+
+    def line(name: str, kind: str, share: Callable[[Setting], float | None]) -> Line:
+        points = [place(setting.missed, share(setting)) for setting in shown]
+        return Line(name, kind, points, place(current.missed, share(current)))
+
+    lines = [
+        line("taught, with the right label", "good", lambda setting: setting.correct),
+        line("taught, with a wrong label", "bad", lambda setting: setting.accepted_wrong),
+    ]
+    if current.untaught_rejected is not None:
+        lines.append(line("untaught", "unsure", lambda s: 1 - (s.untaught_rejected or 0)))
+    columns = {f"{rate:.0%}": place(rate, 0)[0] for rate in np.linspace(0, reach, 11)}
+    grid_lines = {f"{rate:.0%}": place(0, rate)[1] for rate in np.linspace(0, 1, 6)}
+    return Acceptance(lines, f"accept_rate {current.accept_rate:g}", columns, grid_lines, height)
 
 
 def shortened(label: str) -> str:

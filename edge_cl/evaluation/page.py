@@ -56,6 +56,8 @@ def evaluation_page(
         warnings=[*failures, *evaluation.warnings],
         unreadable=evaluation.unreadable,
         headlines=text.headlines(evaluation),
+        curve=charts.acceptance_curve(evaluation.curve) if evaluation.total.taught_images else None,
+        accept_rates=tables.accept_rates(evaluation),
         tables=[make(evaluation) for make in (tables.by_class, tables.untaught, tables.confused)],
         matrix=charts.confusion_matrix(evaluation),
         mistakes=[

@@ -11,6 +11,7 @@ from ..errors import BadArgument
 from ..learner import Learner
 from ..methods.collector import Digest, Reservoir
 from ..model.state import Model, clean_label
+from .curve import AcceptanceCurve
 from .samples import Labelled, OnImage, Reader, Sample, Unreadable
 from .tally import Answer, Outcome, Tally
 
@@ -36,6 +37,7 @@ class Evaluation:
     """Every answer is kept, but only a bounded number of images and feature vectors."""
 
     model: Model
+    threshold: float  # the highest novelty that is accepted
     answers: list[Answer] = field(default_factory=list)
     total: Tally = field(default_factory=Tally)
     folders: dict[str, Tally] = field(default_factory=dict)
@@ -52,6 +54,10 @@ class Evaluation:
         worst = self.worst[answer.outcome]
         insort(worst, Example(answer, sample.embedded.source), key=_worst_first)
         del worst[WORST_KEPT:]
+
+    @property
+    def curve(self) -> AcceptanceCurve:
+        return AcceptanceCurve(self.answers, self.model.labels, self.threshold)
 
     @property
     def untested(self) -> list[str]:
@@ -106,6 +112,7 @@ class Evaluation:
             **self.total.to_dict(),
             "revision": self.model.revision,
             "worst_class_accuracy": self.worst_class_accuracy,
+            "curve": [setting._asdict() for setting in self.curve.usual()],
             "classes": self.rows(),
             "confused": [pair._asdict() for pair in self.confused],
             "untested": self.untested,
@@ -120,7 +127,7 @@ def evaluate(learner: Learner, images: Labelled, on_image: OnImage | None = None
         raise BadArgument('give the images by their true label, as {"bolt": "test/bolt"}')
     predictor = learner.predictor()
     reader = Reader(learner.extractor, learner.framing, on_image)
-    result = Evaluation(predictor.model, unreadable=reader.unreadable)
+    result = Evaluation(predictor.model, predictor.rule.threshold, unreadable=reader.unreadable)
     for name, members in images.items():
         label, digest = clean_label(name), Digest()
         result.folders.setdefault(label, Tally())

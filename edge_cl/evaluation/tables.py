@@ -48,6 +48,18 @@ def confused(evaluation: Evaluation) -> Table:
     return Table(["images", "accepted", "confused: true class -> nearest class"], rows)
 
 
+def accept_rates(evaluation: Evaluation) -> Table:
+    rates = LABEL_RATES | {"untaught_rejected": "untaught rejected"}
+    rows = [
+        [
+            *(percent(getattr(setting, rate)) for rate in rates),
+            f"{setting.accept_rate:g}" + " (this run)" * setting.current,
+        ]
+        for setting in evaluation.curve.usual()
+    ]
+    return Table([*rates.values(), "with accept_rate"], rows)
+
+
 def sizes(comparison: Comparison) -> Table:
     header = ["budget", "shared", "a class", "could hold", "ranks and bits when full"]
     return Table(header, list(map(_size_row, comparison.budgets)))

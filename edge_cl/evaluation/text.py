@@ -9,7 +9,8 @@ from .tally import interval, percent
 
 def evaluation_text(evaluation: Evaluation) -> str:
     """The totals come last, where a long list of classes leaves them in sight."""
-    parts = [table(evaluation) for table in (tables.by_class, tables.untaught, tables.confused)]
+    makers = tables.by_class, tables.untaught, tables.confused, tables.accept_rates
+    parts = [table(evaluation) for table in makers]
     totals = [evaluation_scope(evaluation)]
     totals += [f"{rate:>7} {meaning}" for rate, meaning in headlines(evaluation)]
     totals += [f"warning: {warning}" for warning in evaluation.warnings]

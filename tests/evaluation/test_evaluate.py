@@ -224,7 +224,12 @@ def test_the_page_shows_the_mistaken_images(run, path, folder, tmp_path):
         original = Image.open(image["alt"]).resize(shown.size)
         assert np.abs(np.asarray(shown, int) - original).mean() < 10
     figures = [svg["aria-label"] for svg in page.all("svg")]
-    assert figures == ["Confusion matrix", "Map of the classes", "Memory"]
+    assert figures == [
+        "Accepted against rejected",
+        "Confusion matrix",
+        "Map of the classes",
+        "Memory",
+    ]
     assert [dot["class"] for dot in page.all("circle")].count("ring") == 3
     assert f"{path.stat().st_size:,}" in "".join(page.texts)
 
