@@ -12,12 +12,14 @@ from ..learner import Learner
 from ..methods.collector import Digest, Reservoir
 from ..model.state import Model, clean_label
 from .curve import AcceptanceCurve
+from .diagnosis import Finding, Judge, Rejected, diagnose
 from .samples import Labelled, OnImage, Reader, Sample, Unreadable
 from .tally import Answer, Outcome, Tally
 
 CONFUSED_PAIRS = 10
 WORST_KEPT = 12
 MAP_POINTS = 2000
+DIAGNOSED = 30  # rejected images; each costs up to ten runs of the extractor
 
 
 class Confusion(NamedTuple):
@@ -45,12 +47,16 @@ class Evaluation:
     learned_from: list[str] = field(default_factory=list)  # folders that were a lesson
     worst: dict[Outcome, list[Example]] = field(default_factory=lambda: defaultdict(list))
     points: Reservoir[Example] = field(default_factory=lambda: Reservoir(MAP_POINTS))
+    rejected: Reservoir[Rejected] = field(default_factory=lambda: Reservoir(DIAGNOSED))
+    rejection_causes: list[Finding] = field(default_factory=list)
 
     def add(self, answer: Answer, sample: Sample) -> None:
         self.answers.append(answer)
         self.total.add(answer)
         self.folders[answer.folder].add(answer)
         self.points.offer(Example(answer, sample.embedded.features))
+        if answer.outcome == Outcome.MISSED:
+            self.rejected.offer(Rejected(sample.embedded.source, answer.novelty))
         worst = self.worst[answer.outcome]
         insort(worst, Example(answer, sample.embedded.source), key=_worst_first)
         del worst[WORST_KEPT:]
@@ -92,7 +98,8 @@ class Evaluation:
             "these classes were not tested": self.untested,
             "the model learned from these very images, which flatters it": self.learned_from,
         }
-        return [f"{text}: {_short_list(labels)}" for text, labels in notes.items() if labels]
+        listed = [f"{text}: {_short_list(labels)}" for text, labels in notes.items() if labels]
+        return [*map(str, self.rejection_causes), *listed]
 
     def rows(self) -> list[dict[str, Any]]:
         """One a folder: the classes from the least accurate up, then the untaught."""
@@ -115,6 +122,7 @@ class Evaluation:
             "curve": [setting._asdict() for setting in self.curve.usual()],
             "classes": self.rows(),
             "confused": [pair._asdict() for pair in self.confused],
+            "rejection_causes": [finding._asdict() for finding in self.rejection_causes],
             "untested": self.untested,
             "unreadable": [entry._asdict() for entry in self.unreadable],
             "warnings": self.warnings,
@@ -139,6 +147,12 @@ def evaluate(learner: Learner, images: Labelled, on_image: OnImage | None = None
             result.learned_from.append(label)
     if not result.answers:
         raise reader.failure("there is no readable image to score")
+
+    def novelty(pixels: Array) -> float:  # These are RGB, and cropped already.
+        return predictor(learner.extractor.embed_one(pixels).features).novelty
+
+    if learner.extractor.takes_images:
+        result.rejection_causes = diagnose(result.rejected.items, Judge(novelty, result.threshold))
     return result
 
 
