@@ -40,7 +40,7 @@ EXPORTS = [
     ("fast", {"width": 256}),
     ("accurate", {}),
     ("mobilenetv3_small_100.lamb_in1k", {}),
-    ("mobilenetv3_large_100.ra_in1k", {}),
+    ("mobilenetv3_small_100.lamb_in1k", {"views": True}),
     ("efficientnet_b0.ra_in1k", {}),
     ("resnet18.tv_in1k", {}),
     ("vit_small_patch14_dinov2.lvd142m", {"size": 112}),
@@ -82,7 +82,8 @@ def rows(data: Path, only: list[str], again: bool) -> Iterator[list[object]]:
     for source, options in EXPORTS:
         if source not in only:
             continue
-        name = " ".join([source, *(f"--{key} {value}" for key, value in options.items())])
+        flags = (f"--{key} {value}".removesuffix(" True") for key, value in options.items())
+        name = " ".join([source, *flags])
         version = PRESETS[source].identity[:8] if source in PRESETS else ""
         saved = partial(Saved, "backbones", name, version)
         file = saved().file.with_suffix(".onnx")

@@ -200,9 +200,17 @@ PEERS = {
     ),
     "kNN": Peer(knn, {"k": [1, 5, 15, 40]}, _images, ("unit", "root"), tuning_images=10_000),
     "joint linear head": Peer(
-        joint_linear, {"c": [10, 100, 1000, 10_000]}, _images, incremental=False, tuning_images=10_000
+        joint_linear,
+        {"c": [10, 100, 1000, 10_000]},
+        _images,
+        incremental=False,
+        tuning_images=10_000,
     ),
     "Teachable Machine": Peer(
-        dense_head, {"learning_rate": [3e-4, 1e-3, 3e-3]}, _images, incremental=False, preset="accurate"
+        dense_head,
+        {"learning_rate": [3e-4, 1e-3, 3e-3]},
+        _images,
+        incremental=False,
+        preset="accurate",
     ),
 }
