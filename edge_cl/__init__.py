@@ -24,6 +24,7 @@ from .extractors import Extractor
 from .field import CalibrationResult
 from .learner import Learner
 from .lesson import Lesson, LessonResult
+from .merging import MergeResult
 from .prediction import Prediction
 from .reports.memory import MemoryReport
 from .unlabeled import UnlabeledResult
@@ -46,6 +47,7 @@ __all__ = [
     "Lesson",
     "LessonResult",
     "MemoryReport",
+    "MergeResult",
     "ModelExists",
     "ModelNotFound",
     "NewerFormat",

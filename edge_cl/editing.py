@@ -1,19 +1,29 @@
-"""Changes that need no images: forget, rename, merge and resize."""
+"""Changes that need no images: forget, rename, resize, and going back."""
 
 from dataclasses import replace
-from typing import Literal, get_args
 
-from .errors import BadArgument, BudgetExceeded, Conflict, ExtractorMismatch, Unsupported
+from .errors import BudgetExceeded, Conflict, ExtractorMismatch
+from .inputs.numbers import whole_number
 from .methods import METHODS, plan_for
 from .model.file_format import checksum_of, encode
-from .model.limits import check_room
-from .model.state import NO_CLASS, RETIRED_IDS, ClassRecord, Model
-
-OnConflict = Literal["error", "keep", "replace", "renumber"]
+from .model.history import Ids
+from .model.state import MAX_ID, NO_CLASS, Model
 
 
 def forget(model: Model, label: str) -> Model:
-    return model.without(model.get(label))
+    record = model.get(label)
+    marks = (*model.forgotten, *record.lineage.marks(label))
+    return replace(model.without(record), forgotten=tuple(dict.fromkeys(marks)))
+
+
+def set_id_range(model: Model, first: int, last: int) -> Model:
+    first = whole_number(first, "the first id", 0, MAX_ID)
+    model = replace(
+        model, id_range=range(first, whole_number(last, "the last id", first, MAX_ID) + 1)
+    )
+    if model.free_id > last:
+        raise Conflict(f"the id {last} has been used, so no id from {first} to {last} is free")
+    return model
 
 
 def rename(model: Model, old: str, new: str) -> Model:
@@ -28,9 +38,10 @@ def rename(model: Model, old: str, new: str) -> Model:
 def restore(model: Model, new: Model, checksum: int) -> Model:
     if new.source != model.source:
         raise ExtractorMismatch("the new model has another extractor, region or method")
+    new = replace(new, id_range=model.id_range or new.id_range)  # which belongs to the device
     if new == model:
         return model
-    if new.revision > model.revision and _with_ids_of(model, new) == new:
+    if new.revision > model.revision and checksum_of(encode(_with_ids_of(model, new))) == checksum:
         return replace(new, revision=new.revision - 1)  # Saving adds one, and so gives its bytes.
     return rewind(model, new, checksum)
 
@@ -54,9 +65,8 @@ def _receipt(from_checksum: int, to_checksum: int) -> int:
 def _with_ids_of(model: Model, successor: Model) -> Model:
     """No id that `model` has used is free in its successor."""
     gone = {record.id for record in model.classes} - {record.id for record in successor.classes}
-    retired = sorted({*successor.retired_ids, *model.retired_ids, *gone})[-RETIRED_IDS:]
-    next_id = max(model.next_id, successor.next_id)
-    return replace(successor, retired_ids=tuple(retired), next_id=next_id)
+    retired = model.retired_ids.without(record.id for record in successor.classes) | Ids.of(gone)
+    return replace(successor, next_id=max(model.next_id, successor.next_id)).retiring(retired)
 
 
 def describe(before: Model, after: Model) -> str:
@@ -72,6 +82,10 @@ def describe(before: Model, after: Model) -> str:
             parts.append(f"taught {new.label!r} again (now {new.images} images)")
     if (before.budget_bytes, before.max_classes) != (after.budget_bytes, after.max_classes):
         parts.append(f"resized to {after.budget_bytes} bytes and {after.max_classes} classes")
+    if (span := after.id_range) != before.id_range:
+        parts.append(
+            f"set the ids to {span[0]} to {span[-1]}" if span else "unset the range of ids"
+        )
     return ", ".join(parts) or "refined the classes"
 
 
@@ -93,61 +107,3 @@ def resize(model: Model, budget: int | str | None, max_classes: int | None) -> M
     if not model.classes:
         return replace(model, plan=plan)
     return METHODS[model.method].sizing.with_plan(model, plan)
-
-
-def merge(
-    before: Model, other: Model, labels: list[str], on_conflict: OnConflict
-) -> tuple[Model, list[str]]:
-    if on_conflict not in get_args(OnConflict):
-        choices = ", ".join(get_args(OnConflict))
-        raise BadArgument(f"on_conflict is one of {choices}, not {on_conflict!r}")
-    model, method = before, METHODS[before.method]
-    if other.source != model.source or (
-        model.classes and other.classes and model.root != other.root
-    ):
-        raise ExtractorMismatch(
-            "classes move only between models with the same extractor, region and method"
-        )
-    incoming = []
-    for record in map(other.get, labels):
-        same_label, same_id = model.find(record.label), model.with_id(record.id)
-        if same_label and _is_copy(same_label, record):
-            continue
-        if clash := _clash(model, record):
-            if on_conflict == "keep":
-                continue
-            if on_conflict == "replace":
-                if same_label and same_label is not same_id:
-                    model = model.without(same_label)
-            elif on_conflict == "renumber" and not same_label:
-                model = replace(model, next_id=max(model.next_id, other.next_id))
-                record = replace(record, id=model.new_id())
-                model = replace(model, next_id=record.id + 1)
-            else:
-                ways = '"keep" or "replace"' if same_label else '"keep", "replace" or "renumber"'
-                raise Conflict(f"{clash}; nothing was merged: set on_conflict to {ways}")
-        incoming.append(record)
-    if not incoming:
-        return before, []
-    check_room(method.sizing, model, sum(model.with_id(record.id) is None for record in incoming))
-    if not before.classes:
-        model = replace(model, root=other.root, calibration=other.calibration)
-    if not method.import_classes:
-        raise Unsupported(f"{model.method} classes cannot move to another model")
-    model = model.without_lessons({record.id for record in incoming})
-    return method.import_classes(model, incoming, other), [record.label for record in incoming]
-
-
-def _is_copy(ours: ClassRecord, theirs: ClassRecord) -> bool:
-    """By what they were taught, because their weights may have been rounded differently."""
-    return (ours.images, ours.last_lesson) == (theirs.images, theirs.last_lesson)
-
-
-def _clash(model: Model, record: ClassRecord) -> str | None:
-    if model.find(record.label):
-        return f"both models have a class {record.label!r}, taught differently"
-    if holder := model.with_id(record.id):
-        return f"the id {record.id} of {record.label!r} belongs to {holder.label!r} here"
-    if model.is_retired(record.id):
-        return f"the id {record.id} of {record.label!r} is retired here with a forgotten class"
-    return None

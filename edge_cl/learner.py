@@ -6,9 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from . import editing
+from . import editing, merging
 from .decision import DEFAULT_ACCEPT_RATE
-from .editing import OnConflict
 from .errors import BadArgument, BadImage, NoClasses
 from .extractors.extractor import NOTHING_TO_CROP, Extractor
 from .field import CalibrationResult, FieldImages
@@ -16,6 +15,7 @@ from .inputs.images import WHOLE_FRAME, ColorOrder, Framing, ImageLike, Images, 
 from .inputs.numbers import share
 from .inputs.resizing import Region
 from .lesson import IfExists, Lesson, LessonResult, Progress, Request
+from .merging import MergeResult, OnConflict
 from .methods import SIZINGS, new_model
 from .model.file_format import checksum_of
 from .model.state import Model, clean_label, clean_labels
@@ -24,7 +24,7 @@ from .record.folder import Record
 from .record.lesson import RecordedLesson
 from .reports.memory import MemoryReport
 from .storage import companion
-from .storage.store import Store, parse, read_bytes
+from .storage.store import Store, load, parse
 from .unlabeled import Pool, UnlabeledResult
 
 PathLike = str | os.PathLike[str]
@@ -71,7 +71,7 @@ class Learner:
         permits saving on a root overlaid on RAM, where the model is lost at reboot.
         `keep_images` names a folder for up to `keep_limit` of lesson images and a log of changes.
         """
-        extractor = _as_extractor(extractor, threads)
+        extractor = as_extractor(extractor, threads)
         region = clean_region(region)
         if region != WHOLE_FRAME and not extractor.takes_images:
             raise BadArgument(NOTHING_TO_CROP)
@@ -103,7 +103,7 @@ class Learner:
         store = Store.open(file, SIZINGS, read_only=read_only, allow_volatile=allow_volatile)
         if extractor is None:
             extractor = companion.extractor_for(store.model, file, threads)
-        extractor = _as_extractor(extractor, threads)
+        extractor = as_extractor(extractor, threads)
         companion.check_match(store.model, extractor)
         learner = cls(store, extractor, color_order, accept_rate)
         if not read_only:
@@ -263,16 +263,36 @@ class Learner:
         self._store.apply(lambda model: editing.rename(model, old, new), "rename")
 
     def merge(
-        self, path: PathLike, labels: Iterable[str] | None = None, on_conflict: OnConflict = "error"
-    ) -> list[str]:
-        """Copy classes, with their ids, from another model. Returns the labels that it copied.
+        self,
+        path: PathLike,
+        labels: Iterable[str] | None = None,
+        on_conflict: OnConflict = "error",
+        *,
+        dry_run: bool = False,
+    ) -> MergeResult:
+        """Take classes from another model. Returns the labels that changed, as a list that also
+        says what was added, combined, replaced, skipped and renumbered.
 
-        When a label or an id is taken by a different class, "keep" keeps this model's class,
-        "replace" takes the other's, and "renumber" takes a new label under a new id.
+        When both models have a label or an id, "combine" keeps what both have learned. "keep" skips
+        the other's class, "replace" prefers it, and "renumber" only gives a new label a new id.
         """
-        source = parse(read_bytes(Path(path)), Path(path), SIZINGS)
-        wanted = source.labels if labels is None else clean_labels(labels)
-        return self._store.commit(lambda model: editing.merge(model, source, wanted, on_conflict))
+        source = load(Path(path), SIZINGS)
+        wanted = None if labels is None else clean_labels(labels)
+        change = partial(merging.merge, source=source, labels=wanted, on_conflict=on_conflict)
+        if dry_run:
+            self._store.check_open()
+            return self._store.tried(self.snapshot(), change)[1]
+        return self._store.commit(change, "merge")
+
+    @property
+    def id_range(self) -> tuple[int, int] | None:
+        """The first and the last id for new classes, if they are limited."""
+        span = self._store.followed().id_range
+        return (span[0], span[-1]) if span else None
+
+    def set_id_range(self, first: int, last: int) -> None:
+        """Take the ids of new classes from this range. Each device of a fleet gets its own."""
+        self._store.apply(lambda model: editing.set_id_range(model, first, last), "set_id_range")
 
     def resize(self, budget: int | str | None = None, max_classes: int | None = None) -> None:
         """Move to a new budget or class count, without the images."""
@@ -319,7 +339,7 @@ class Learner:
         self.close()
 
 
-def _as_extractor(extractor: Extractor | PathLike, threads: int | None) -> Extractor:
+def as_extractor(extractor: Extractor | PathLike, threads: int | None) -> Extractor:
     if isinstance(extractor, str | os.PathLike):
         return Extractor.load(extractor, threads=threads)
     if not isinstance(extractor, Extractor):

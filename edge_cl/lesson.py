@@ -15,7 +15,7 @@ from .errors import BadArgument, Closed, Conflict
 from .extractors import Extractor
 from .inputs.images import Framing, ImageLike, Images
 from .inputs.numbers import whole_number
-from .methods import METHODS
+from .methods import METHODS, with_lineage
 from .methods.collector import Collector
 from .methods.training_set import HeldOut, TrainingSet, mean_square, typical_distance
 from .model.limits import check_room
@@ -174,6 +174,7 @@ def teach(request: Request, data: TrainingSet, before: Model) -> tuple[Model, Le
     # A new class may have a use for a pool of unlabeled images that was learned before.
     model = fit.model if record.images else fit.model.without_lessons([record.id, NO_CLASS])
     model = model.with_class(taught).with_lesson(record.id, data.digest)
+    model = with_lineage(before, model, data.digest) if record.images else model
     model = replace(model, root=data.root, calibration=calibration)
 
     alike = data.images > 1 and (data.is_burst or _are_duplicates(data.sample))
@@ -199,7 +200,7 @@ def _target(model: Model, request: Request) -> ClassRecord:
     check_room(METHODS[model.method].sizing, model)
     if class_id is None:
         class_id = model.new_id()
-    elif model.is_retired(class_id):
+    elif class_id in model.retired_ids:
         raise Conflict(
             f"class id {class_id} is retired with a forgotten class, and ids are never reused; "
             f"every id from {model.next_id} up is free"

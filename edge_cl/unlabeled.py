@@ -11,7 +11,7 @@ from .decision import Novelty
 from .errors import Unsupported
 from .extractors.extractor import Embedded
 from .flows.features import prepare
-from .methods import METHODS
+from .methods import METHODS, with_lineage
 from .methods.collector import Digest, Reservoir
 from .model.state import NO_CLASS, Model
 from .prediction import Predictor
@@ -61,6 +61,7 @@ class Pool:
         held = np.arange(len(known)) % step == step - 1
         witnesses = np.vstack([known[held], *self._doubtful.items], dtype=np.float32)
         taught = _no_wider(learn(model, known[~held]), model, witnesses)
+        taught = with_lineage(model, taught, self._digest.value)
         taught = taught.with_lesson(NO_CLASS, self._digest.value)
         return taught, UnlabeledResult(self._images, len(known))
 

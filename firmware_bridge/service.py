@@ -166,7 +166,9 @@ class Service:
         if label and (record := model.find(label)):
             class_id = record.id
         self._lessons_begun = serial = (self._lessons_begun + 1) % 2**16
-        ticket = LessonTicket(class_id, model.next_id, 0, 0, serial, existing == Existing.REPLACE)
+        ticket = LessonTicket(
+            class_id, min(model.free_id, NONE), 0, 0, serial, existing == Existing.REPLACE
+        )
         self._open = _OpenLesson(lesson, ticket, time.monotonic())
         return ticket.pack()
 

@@ -19,7 +19,6 @@ from edge_cl import (
 )
 from edge_cl.cli import main
 from edge_cl.methods import METHODS
-from edge_cl.model.state import RETIRED_IDS
 
 
 def nearest(learner, kind):
@@ -55,12 +54,12 @@ def test_nothing_of_the_last_forgotten_class_remains(path, method):
     assert Learner.open(path).memory_report().file_bytes == empty
 
 
-def test_ids_stay_retired_after_more_forgetting_than_the_list_holds():
+def test_ids_stay_retired_after_much_forgetting():
     learner = taught(classes=1)
-    for _ in range(RETIRED_IDS + 3):
+    for _ in range(19):
         learner.learn_class(cluster(1, 3), "passing")
         learner.forget("passing")
-    for class_id in range(1, RETIRED_IDS + 4):
+    for class_id in range(1, 20):
         with pytest.raises(Conflict, match="retired"):
             learner.lesson("again", class_id=class_id)
 
@@ -132,7 +131,7 @@ def test_merge_copies_what_is_new_once(path, other):
     ("on_conflict", "ids"),
     [
         ("keep", {"c2": 2}),
-        ("replace", {"theirs": 2}),
+        ("replace", {"c2": 2, "theirs": 3}),
         ("renumber", {"c2": 2, "theirs": 3}),
     ],
 )

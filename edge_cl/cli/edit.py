@@ -1,11 +1,12 @@
-"""`edge-cl labels`, `forget`, `rename`, `merge` and `resize`."""
+"""`edge-cl labels`, `forget`, `rename`, `merge`, `ids` and `resize`."""
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
 from typing import get_args
 
-from ..editing import OnConflict
-from ..errors import BadArgument
+from ..errors import BadArgument, Conflict
+from ..merging import ADVICE, MergeResult, OnConflict
 from ..methods import SIZINGS
 from ..storage.store import load
 from .common import Commands, Exit, add_model_command, add_record_options, open_learner, show
@@ -33,8 +34,14 @@ def register(commands: Commands) -> None:
         "--on-conflict",
         choices=get_args(OnConflict),
         default="error",
-        help="when a label or id is taken: keep MODEL's class, replace it, or give a new id",
+        help="when a label or id is taken; combine keeps what both models have learned",
     )
+    parser.add_argument("--dry-run", action="store_true", help="only show what would happen")
+    add_record_options(parser)
+
+    parser = add_model_command(commands, "ids", ids)
+    parser.add_argument("first", metavar="FIRST", type=int)
+    parser.add_argument("last", metavar="LAST", type=int)
     add_record_options(parser)
 
     parser = add_model_command(commands, "resize", resize)
@@ -70,10 +77,31 @@ def rename(args: argparse.Namespace) -> int:
 
 
 def merge(args: argparse.Namespace) -> int:
-    """Copy classes from another model. Those that MODEL already has are passed over."""
+    """Take classes from another model, and list what became of each."""
+    with open_learner(args, read_only=args.dry_run) as learner:
+        try:
+            merged = learner.merge(args.source, args.label, args.on_conflict, dry_run=args.dry_run)
+        except Conflict as error:
+            raise Conflict("--on-conflict combine".join(str(error).rsplit(ADVICE, 1))) from error
+        done = "would merge" if args.dry_run else "merged"
+        text = "\n".join([*_lines(merged), f"{done} {', '.join(merged) or 'nothing'}"])
+        return _done(args, learner, text, merged=merged, dry_run=args.dry_run, **merged.to_dict())
+
+
+def _lines(merged: MergeResult) -> Iterator[str]:
+    for fate in ("added", "combined", "replaced"):
+        yield from (f"{fate} {label}" for label in getattr(merged, fate))
+    for label, (old, new) in merged.renumbered.items():
+        yield f"renumbered {label}: the id {old} is {new} here"
+    yield from (f"skipped {label}: {reason}" for label, reason in merged.skipped.items())
+    yield from (f"warning: {warning}" for warning in merged.warnings)
+
+
+def ids(args: argparse.Namespace) -> int:
+    """Take the ids of new classes from FIRST to LAST. Give each device of a fleet its own range."""
     with open_learner(args) as learner:
-        merged = learner.merge(args.source, args.label, args.on_conflict)
-        return _done(args, learner, f"merged {', '.join(merged) or 'nothing'}", merged=merged)
+        learner.set_id_range(args.first, args.last)
+        return _done(args, learner, f"new classes get ids from {args.first} to {args.last}")
 
 
 def resize(args: argparse.Namespace) -> int:

@@ -12,10 +12,11 @@ from ..errors import BadArgument, CorruptModel, NewerFormat
 from ..extractors.extractor import MAX_VIEWS
 from ..inputs.images import clean_region
 from ..quantization import MIN_BITS, Quantized, packed_bytes
+from .history import Ids, Lineage
+from .history_format import RESERVED_BYTES, encode_history, is_unlisted, read_history, shortened
 from .state import (
     MAX_LOSS,
     RECENT_LESSONS,
-    RETIRED_IDS,
     SHARPNESS_STEPS,
     Calibration,
     ClassRecord,
@@ -35,18 +36,18 @@ _SETTINGS = Struct("<B??H16s4dIH")
 _PLAN = Struct("<HBHBB")
 _PROGRESS = Struct("<QIH")
 _RECENT = Struct(f"<B{2 * RECENT_LESSONS}I")  # lists: a length, then a fixed number of slots
-_RETIRED = Struct(f"<B{RETIRED_IDS}I")
 _VIEWS = Struct(f"<B{MAX_VIEWS}H")  # how many are in use, then the widths of all and zeros
 _CALIBRATION = Struct(f"<{7 + SHARPNESS_STEPS}e")
 _CLASS = Struct("<IIIB")
+_UNLISTED = 1 << 31  # added to the images of a class whose history had to go
 _DISTANCES = Struct("<ee")
 _COUNTS = Struct("<BB")  # matrices and flags in four bits each; numbers
 _MATRIX = Struct("<HH")  # rows in 12 bits and bits in 4; width
 _NUMBER = Struct("<f")
 _CHECKSUM = Struct("<I")
 
-_HEADER = _ENVELOPE, _SETTINGS, _PLAN, _PROGRESS, _VIEWS, _CALIBRATION, _RECENT, _RETIRED
-HEADER_BYTES = sum(part.size for part in (*_HEADER, _CHECKSUM))
+_HEADER = _ENVELOPE, _SETTINGS, _PLAN, _PROGRESS, _VIEWS, _CALIBRATION, _RECENT
+HEADER_BYTES = RESERVED_BYTES + sum(part.size for part in (*_HEADER, _CHECKSUM))
 RECORD_BYTES, DISTANCES_BYTES = _CLASS.size, _DISTANCES.size
 
 
@@ -70,8 +71,13 @@ def class_bytes(record: ClassRecord) -> int:
     return head + weights_bytes(record.weights)
 
 
+def header_bytes(model: Model) -> int:
+    """All but the weights and the classes."""
+    return HEADER_BYTES - RESERVED_BYTES + len(encode_history(model))
+
+
 def file_bytes(model: Model) -> int:
-    return HEADER_BYTES + weights_bytes(model.shared) + sum(map(class_bytes, model.classes))
+    return header_bytes(model) + weights_bytes(model.shared) + sum(map(class_bytes, model.classes))
 
 
 def encode(model: Model) -> bytes:
@@ -94,15 +100,14 @@ def encode(model: Model) -> bytes:
         _VIEWS.pack(views_in_use, *model.views, *[0] * (MAX_VIEWS - len(model.views))),
         _CALIBRATION.pack(*calibration, *losses),
         _encode_list(_RECENT, [number for pair in model.recent_lessons for number in pair]),
-        _encode_list(_RETIRED, model.retired_ids),
         *_encode_weights(model.shared),
     ]
     for record in model.classes:
-        label = record.label.encode()
-        parts += [_CLASS.pack(record.id, record.images, record.last_lesson, len(label)), label]
+        label, images = record.label.encode(), record.images + _UNLISTED * is_unlisted(record)
+        parts += [_CLASS.pack(record.id, images, record.last_lesson, len(label)), label]
         parts += [_DISTANCES.pack(stats.mean, stats.deviation) for stats in record.distances]
         parts += _encode_weights(record.weights)
-    body = b"".join(parts)
+    body = b"".join([*parts, encode_history(model)])
     return body + _CHECKSUM.pack(zlib.crc32(body))
 
 
@@ -138,7 +143,7 @@ def decode(data: bytes) -> Model:
         )
     reader = _Format1Reader(body) if version == 1 else _Reader(body)
     try:
-        model = reader.model()
+        model = reader.with_history(reader.model())
     except (StructError, ValueError, IndexError, BadArgument) as error:
         raise CorruptModel(f"its contents are not valid ({error})") from error
     if version < 1 or reader.offset != len(body):
@@ -172,7 +177,7 @@ class _Reader:
         method, takes_images, root, dim, identity, *region, budget, most = self.read(_SETTINGS)
         ranks_and_bits, (revision, next_id, classes) = self.read(_PLAN), self.read(_PROGRESS)
         (in_use, views), calibration = self.views(dim), self.calibration()
-        recent, retired = self.numbers(_RECENT), self.numbers(_RETIRED)
+        recent, retired = self.numbers(_RECENT), self.retired()
         return Model(
             method=METHOD_CODES[method],
             views=views,
@@ -191,6 +196,12 @@ class _Reader:
             shared=self.shared(in_use, METHOD_CODES[method], classes),
             classes=tuple(self.record(in_use, METHOD_CODES[method]) for _ in range(classes)),
         )
+
+    def retired(self) -> Ids:
+        return Ids()  # They come with the history.
+
+    def with_history(self, model: Model) -> Model:
+        return read_history(model, self.take)
 
     def views(self, dim: int) -> tuple[int, tuple[int, ...]]:
         in_use, *slots = self.read(_VIEWS)
@@ -212,7 +223,9 @@ class _Reader:
         label = clean_label(self.take(size).decode())
         distances = tuple(DistanceStats(*self.read(_DISTANCES)) for _ in range(views))
         weights = tuple(self.weights() for _ in range(views))
-        return ClassRecord(class_id, label, images, last_lesson, distances, weights)
+        unlisted, images = divmod(images, _UNLISTED)
+        lessons = Lineage((), images) if unlisted else None
+        return ClassRecord(class_id, label, images, last_lesson, distances, weights, lessons)
 
     def weights(self) -> Weights:
         both, numbers = self.read(_COUNTS)
@@ -232,9 +245,17 @@ class _Reader:
 class _Format1Reader(_Reader):
     """Release 0.1.0's files, which have one view. They never grow by becoming format 2."""
 
-    LOSSES = Struct(f"<{SHARPNESS_STEPS}f")
+    LOSSES, RETIRED = Struct(f"<{SHARPNESS_STEPS}f"), Struct("<B16I")
     CLASS, COUNTS, MATRIX = Struct("<IIIeeB"), Struct("<BBB"), Struct("<HHB")
     DEFAULT_THRESHOLD = 1.555  # deviations, at the default `accept_rate`
+
+    def retired(self) -> Ids:
+        """The highest ids of forgotten classes. Once the list is full, all below it count too."""
+        ids = self.numbers(self.RETIRED)
+        return Ids.of(ids) | Ids((range(min(ids) if len(ids) == 16 else 0),))
+
+    def with_history(self, model: Model) -> Model:
+        return shortened(model, RESERVED_BYTES, 0)
 
     def views(self, dim: int) -> tuple[int, tuple[int, ...]]:
         return 1, (dim,)

@@ -13,6 +13,7 @@ from ..errors import BudgetExceeded
 from ..extractors.extractor import MAX_DIM
 from ..inputs.sizes import format_size
 from .file_format import DISTANCES_BYTES, HEADER_BYTES, RECORD_BYTES, file_bytes, planned_bytes
+from .history_format import RESERVED_BYTES, shortened
 from .state import (
     MAX_BUDGET_BYTES,
     MAX_CLASSES,
@@ -26,6 +27,7 @@ from .state import (
 
 RESERVED_CLASS_BYTES = RECORD_BYTES + MAX_LABEL_BYTES
 MAX_LOG_DISTANCE = 30
+SHIFT_SHARE = 16  # The shifts of lessons take at most this part of the budget.
 
 Shape = tuple[int, int, int]  # rows, width, bits
 
@@ -160,6 +162,15 @@ def check_room(sizing: Sizing, model: Model, new_classes: int = 1) -> None:
     )
 
 
+def fitted(model: Model, sizing: Sizing) -> Model:
+    """Inside its budget. The history may have the bytes that the classes would leave if packed."""
+    unused_bytes = sum(MAX_LABEL_BYTES - len(label.encode()) for label in model.labels)
+    packed = full_bytes(sizing, model.views, model.plan, len(model.classes)) - unused_bytes
+    spare_bytes = max(model.budget_bytes - packed, 0)
+    shift_bytes = min(model.budget_bytes // SHIFT_SHARE, spare_bytes // 2)
+    return sizing.compact(shortened(model, RESERVED_BYTES + spare_bytes, shift_bytes))
+
+
 def first_fault(model: Model, sizing: Sizing) -> str | None:
     """A right checksum does not make a model sane. Each check may rely on those before it."""
     plan, classes = model.plan, model.classes
@@ -175,6 +186,17 @@ def first_fault(model: Model, sizing: Sizing) -> str | None:
         "labels or ids": lambda: (
             len({r.label for r in classes}) == len({r.id for r in classes}) == len(classes)
             and all(r.id < model.next_id for r in classes)
+        ),
+        "history": lambda: (
+            all(
+                max(r.lineage.horizon, r.lineage.images) <= r.images
+                and all(
+                    e.size and r.lineage.horizon < e.clock <= r.images for e in r.lineage.lessons
+                )
+                for r in classes
+                if r.lessons
+            )
+            and all(run.stop <= model.next_id for run in model.retired_ids.runs)
         ),
         "revision": lambda: model.revision < 2**63,
         "calibration": lambda: _is_sane(model.calibration),

@@ -11,9 +11,9 @@ import numpy as np
 from ..errors import BadArgument, Conflict, UnknownLabel
 from ..inputs.resizing import Region
 from ..quantization import Quantized
+from .history import Ids, Lineage, Taught
 
 RECENT_LESSONS = 16
-RETIRED_IDS = 16
 SHARPNESS_STEPS = 24
 MAX_LOSS = 60_000.0  # within a 16-bit float
 MAX_CLASSES = 65_535
@@ -121,6 +121,20 @@ class ClassRecord:
     last_lesson: int = 0  # a digest
     distances: tuple[DistanceStats, ...] = ()  # this and the weights: one for each view in use
     weights: tuple[Weights, ...] = ()
+    lessons: Lineage | None = None  # None if the last lesson is the only one
+
+    @property
+    def lineage(self) -> Lineage:
+        return self.lessons or Lineage((Taught(self.last_lesson, self.images, self.images),))
+
+    def joined(self, other: "ClassRecord", new: Iterable[Taught] | None = None) -> "ClassRecord":
+        """With the other's lessons too. Behind a horizon, the larger part must hold the smaller."""
+        ours, theirs = self.lineage, other.lineage
+        ours, theirs = ours.after(theirs.horizon), theirs.after(ours.horizon)
+        behind = max(self.images - ours.images, other.images - theirs.images)
+        new = self.lineage.lacking(theirs) if new is None else new
+        lineage = Lineage((*ours.lessons, *new), ours.horizon)
+        return replace(self, images=behind + lineage.images, lessons=lineage)
 
 
 @dataclass(frozen=True)
@@ -135,7 +149,9 @@ class Model:
     plan: Plan
     revision: int = 0
     next_id: int = 0
-    retired_ids: tuple[int, ...] = ()  # the highest ids of forgotten classes, lowest first
+    id_range: range | None = None  # for the classes that are first taught here
+    retired_ids: Ids = field(default_factory=Ids)  # never given to another class
+    forgotten: tuple[int, ...] = ()  # marks of the lessons of forgotten classes, oldest first
     root: bool = True  # whether features get a square root; the first lesson decides
     recent_lessons: tuple[tuple[int, int], ...] = ()  # class id and digest, oldest first
     calibration: Calibration = Calibration()
@@ -182,28 +198,40 @@ class Model:
     def rivals_of(self, record: ClassRecord) -> tuple[ClassRecord, ...]:
         return tuple(other for other in self.classes if other.id != record.id)
 
-    def new_id(self) -> int:
-        if self.next_id > MAX_ID:
-            raise Conflict("the highest class id has been used; give a free one as class_id")
-        return self.next_id
+    @property
+    def free_id(self) -> int:
+        """One more than the highest that was ever used, in the range if there is one."""
+        if not (span := self.id_range):
+            return self.next_id
+        runs = (self.retired_ids | Ids.of(record.id for record in self.classes)).runs
+        return max([span.start, *(run.stop for run in runs if run.start < span.stop)])
 
-    def is_retired(self, class_id: int) -> bool:
-        """For an id not in use. Once the list is full, every id below it counts too."""
-        full = len(self.retired_ids) == RETIRED_IDS
-        return class_id in self.retired_ids or (full and class_id < self.retired_ids[0])
+    def new_id(self) -> int:
+        if (class_id := self.free_id) not in (self.id_range or range(MAX_ID + 1)):
+            raise Conflict(
+                "the highest class id has been used; give a free one as class_id, "
+                "or set another range of ids"
+            )
+        return class_id
+
+    def retiring(self, ids: Ids) -> "Model":
+        next_id = max([self.next_id, *(run.stop for run in ids.runs)])
+        return replace(self, retired_ids=self.retired_ids | ids, next_id=next_id)
 
     def without(self, record: ClassRecord) -> "Model":
         """Take a class out and retire its id."""
-        return replace(
-            self.without_lessons([record.id]),
-            classes=self.rivals_of(record),
-            retired_ids=tuple(sorted({*self.retired_ids, record.id}))[-RETIRED_IDS:],
-        )
+        model = self.without_lessons([record.id]).retiring(Ids.of([record.id]))
+        return replace(model, classes=self.rivals_of(record))
 
     def has_lesson(self, class_id: int, digest: int) -> bool:
-        """Whether it was the class's last lesson, or one of the model's recent ones."""
-        record, recent = self.with_id(class_id), (class_id, digest) in self.recent_lessons
-        return recent or (record is not None and record.last_lesson == digest)
+        """Whether the class remembers it, or it was one of the model's recent ones."""
+        if (class_id, digest) in self.recent_lessons:
+            return True
+        record = self.with_id(class_id)
+        return record is not None and (
+            record.last_lesson == digest
+            or any(each.labelled and each.digest == digest for each in record.lineage.lessons)
+        )
 
     def with_lesson(self, class_id: int, digest: int) -> "Model":
         recent = (*self.recent_lessons, (class_id, digest))

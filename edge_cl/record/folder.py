@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -42,8 +42,8 @@ class Batch:
         self.folder: Path | None = None
         self.held = ExitStack()
 
-    def drop_from(self, first: int) -> None:
-        for number in [number for number in self.files if number >= first]:
+    def drop(self, numbers: Iterable[int]) -> None:
+        for number in self.files.keys() & numbers:
             with suppress(OSError):
                 self.files.pop(number).unlink()
 
@@ -141,10 +141,12 @@ class Record:
             self._aside.mkdir()
             self._move(label, self._aside)
         folder = self._class_folder(label)
-        for file in batch.files.values():
+        for number, file in batch.files.items():
             with file.open("rb") as opened:  # A power cut must not leave half an image in view.
                 os.fsync(opened.fileno())
-            kept = file.rename(folder / f"r{step.after.revision:08}-{file.name}")
+            batch.files[number] = kept = file.rename(
+                folder / f"r{step.after.revision:08}-{file.name}"
+            )
             self._moves.append((None, kept, label))
 
     def _move(self, label: str, folder: Path) -> None:

@@ -57,15 +57,18 @@ class RecordedLesson(Lesson):
             super().extend(kept(numbers), progress, region=region)
         except BaseException:
             if self._collector:  # Images are read ahead of those that the lesson has taken.
-                self._batch.drop_from(self.images)
+                self._batch.drop(range(self.images, next(numbers)))
             raise
 
     def commit(self) -> LessonResult:
         batch = self._batch
         with self._record.committing(batch):
             result = super().commit()
+        batch.drop(result.left_out)
         notes = [batch.trouble]
-        if (missing := result.images - len(batch.files)) and not result.repeated:
+        if (
+            missing := result.images - len(result.left_out) - len(batch.files)
+        ) and not result.repeated:
             notes.append(f"{missing} images were learned but not kept: {self._not_kept}")
         if batch.displaced:
             notes.append(f"{batch.displaced} older images left the record to make room")

@@ -6,7 +6,7 @@ from typing import Any
 from ..extractors import Extractor
 from ..inputs.sizes import format_size
 from ..methods import METHODS
-from ..model.file_format import HEADER_BYTES, class_bytes, file_bytes, weights_bytes
+from ..model.file_format import class_bytes, file_bytes, header_bytes, weights_bytes
 from ..model.state import Model
 from .ram import Ram, estimate_ram, measure_ram
 
@@ -55,7 +55,7 @@ class MemoryReport:
             budget_bytes=model.budget_bytes,
             classes_left=model.max_classes - len(classes),
             max_classes=model.max_classes,
-            header_bytes=HEADER_BYTES + model.older_format_bytes,
+            header_bytes=header_bytes(model) + model.older_format_bytes,
             shared_bytes=weights_bytes(model.shared),
             class_bytes=sum(entry.bytes for entry in classes),
             scale_bytes=sum(m.scale_bytes for part in model.weights for m in part.matrices),

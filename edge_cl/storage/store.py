@@ -24,7 +24,7 @@ from ..errors import (
 )
 from ..extractors import Extractor
 from ..model.file_format import HEADER_BYTES, MAGIC, decode, encode
-from ..model.limits import Sizing, first_fault
+from ..model.limits import Sizing, first_fault, fitted
 from ..model.state import MAX_BUDGET_BYTES, Model
 from ..threads import one_core, renew_after_fork
 from . import companion
@@ -207,7 +207,9 @@ class Store:
         if model is before:
             return model, result
         sizing = self._sizings[model.method]
-        model = replace(sizing.compact(model), revision=model.revision + 1, older_format_bytes=0)
+        if (model := fitted(model, sizing)) == before:
+            return before, result
+        model = replace(model, revision=model.revision + 1, older_format_bytes=0)
         # Saving what the reader refuses would lose every class.
         if fault := first_fault(model, sizing):
             raise EdgeCLError(

@@ -24,6 +24,7 @@ def write_sample(method, budget):
         learner.rename(f"{kind:064}", label)
     for kind in (5, 6, 7):
         learner.forget(f"{kind:064}")
+    learner.set_id_range(8, 999)
     if method == "residual":  # a draft class and a fine one
         learner.learn_class(cluster(8, 20, dim=DIM), "late")
         learner.learn_class(cluster(0, 5, seed=1, dim=DIM), "bolt")

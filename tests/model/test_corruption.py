@@ -24,6 +24,7 @@ from edge_cl import (
 )
 from edge_cl.methods import METHODS, SIZINGS
 from edge_cl.model.file_format import HEADER_BYTES, VERSION, decode, encode
+from edge_cl.model.history import Ids, Lineage, Taught
 from edge_cl.model.state import Calibration, Weights
 from edge_cl.quantization import Quantized
 from edge_cl.storage.store import Store, parse
@@ -114,6 +115,11 @@ LIES = {
     "same id twice": lambda m: with_first(m, id=m.classes[1].id),
     "same label twice": lambda m: with_first(m, label=m.labels[1]),
     "escape code": lambda m: with_first(m, label="\x1b[2J"),
+    "more lessons than images": lambda m: with_first(m, lessons=Lineage((Taught(1, 999, 1),))),
+    "lesson without images": lambda m: with_first(m, lessons=Lineage((Taught(1, 0, 1),))),
+    "horizon": lambda m: with_first(m, lessons=Lineage((), 999)),
+    "retired id not yet given": lambda m: replace(m, retired_ids=Ids.of([m.next_id])),
+    "range of ids": lambda m: replace(m, id_range=range(2**32)),
     "no images": lambda m: with_first(m, images=0),
     "distances": lambda m: with_first(
         m, distances=(replace(m.classes[0].distances[0], deviation=math.inf),)

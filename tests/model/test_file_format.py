@@ -48,6 +48,21 @@ def test_an_old_file_does_not_grow_in_the_new_format(sample):
     assert decode(encode(model)) == model
 
 
+@pytest.mark.parametrize("step", [1, 3, 2**27])
+def test_the_retired_ids_of_an_old_file_stay_retired_and_take_no_more_room(step):
+    data, ids = (
+        bytearray((FOLDER / "v1-residual.ecl").read_bytes()),
+        range(99, 99 + 16 * step, step),
+    )
+    struct.pack_into("<I", data, 80, ids.stop)
+    struct.pack_into("<B16I", data, 311, 16, *ids)
+    struct.pack_into("<I", data, len(data) - 4, zlib.crc32(data[:-4]))
+    model = decode(bytes(data))
+    assert all(each in model.retired_ids for each in (50, *ids))
+    assert step == 1 or ids[-1] - 1 not in model.retired_ids
+    assert len(encode(model)) <= len(data)
+
+
 def test_the_residual_sample_holds_every_form():
     model = decode((FOLDER / f"v{VERSION}-residual.ecl").read_bytes())
     assert {views_of(record)[0].form for record in model.classes} == set(Form)
@@ -57,7 +72,7 @@ def test_the_residual_sample_holds_every_form():
 def test_the_bytes_are_where_the_documentation_says(method):
     """A second reader, written from docs/file-format.md alone."""
     data = (FOLDER / f"v{VERSION}-{method}.ecl").read_bytes()
-    model, offset = decode(data), 355
+    model, offset = decode(data), 290
 
     def take(layout):
         nonlocal offset
@@ -88,7 +103,6 @@ def test_the_bytes_are_where_the_documentation_says(method):
     assert struct.unpack_from("<B6H", data, 86) == (1, model.dim, 0, 0, 0, 0, 0)
     assert struct.unpack_from("<24e", data, 113) == model.calibration.sharpness_losses
     assert data[161] == 2 * len(model.recent_lessons)
-    assert struct.unpack_from("<B3I", data, 290) == (3, 5, 6, 7)
     check_weights(*model.shared)
     for record in model.classes:
         class_id, images, _, size = take("<IIIB")
@@ -96,4 +110,25 @@ def test_the_bytes_are_where_the_documentation_says(method):
         assert take(f"{size}s") == (record.label.encode(),)
         assert take("<ee") == (record.distances[0].mean, record.distances[0].deviation)
         check_weights(*record.weights)
+
+    def number():
+        (byte,) = take("B")
+        return byte if byte < 128 else byte - 128 + 128 * number()
+
+    start = offset
+    assert [number() for _ in range(5)] == [8, 992, 1, 5, 3]  # ids 8 to 999; 5, 6 and 7 retired
+    marks, listed = number(), number()
+    assert take(f"<{marks}I") == model.forgotten and marks == 3
+    assert listed == (method == "residual")
+    for _ in range(listed):
+        assert [number() for _ in range(3)] == [0, 0, 2]  # the first class has two lessons
+        for lesson in model.classes[0].lineage.lessons:
+            flags = 2 * bool(lesson.shift)
+            assert (*take("<I"), number(), number()) == (
+                lesson.digest,
+                4 * lesson.size + flags,
+                lesson.clock,
+            )
+        assert take("10s") == (lesson.shift.data,)
+    offset = max(offset, start + 65)
     assert data[offset:] == struct.pack("<I", zlib.crc32(data[:offset]))

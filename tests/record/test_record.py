@@ -120,6 +120,12 @@ def test_what_was_not_learned_is_not_kept(learner, kept):
     assert learner.learn_class(kept / "a", "a").repeated
 
 
+def test_a_frame_that_the_lesson_left_out_is_not_kept(learner, kept):
+    result = learner.learn_class([*pictures(0, 8), np.zeros((48, 64, 3), "u1")], "a")
+    assert 8 in result.left_out and not any("not kept" in each for each in result.warnings)
+    assert counts(kept) == {"a": 9 - len(result.left_out)}
+
+
 def test_what_a_crash_left_is_cleared_but_not_an_open_lesson(learner, kept):
     lesson = learner.lesson("slow")
     lesson.extend(pictures(0, 2))

@@ -7,6 +7,7 @@ from pathlib import Path
 from helpers import pictures
 
 from edge_cl import Learner
+from edge_cl.migration import migrate
 
 MODEL, COPY = "model.ecl", "copy/backup.ecl"
 SETTINGS = {"budget": "6KiB", "max_classes": 4}
@@ -28,6 +29,14 @@ CALLS = {
     "forget": lambda learner, _: learner.forget("a"),
     "rename": lambda learner, _: learner.rename("a", "z"),
     "merge": lambda learner, folder: learner.merge(folder / "other.ecl"),
+    "combine": lambda learner, folder: learner.merge(folder / "twin.ecl", on_conflict="combine"),
+    "set_id_range": lambda learner, _: learner.set_id_range(100, 199),
+    "migrate": lambda learner, folder: migrate(
+        folder / MODEL,
+        learner.extractor,
+        folder / COPY,
+        images={"a": pictures(0, 3), "b": pictures(1, 3)},
+    ),
     "resize": lambda learner, _: learner.resize("3KiB"),
     "restore": lambda learner, folder: learner.restore((folder / "other.ecl").read_bytes()),
     "undo": lambda learner, _: learner.undo(),
@@ -64,10 +73,14 @@ class Scene:
         learner = Learner.create(folder / MODEL, extractor, **SETTINGS)
         learner.learn_class(pictures(0, 6), "a")
         learner.learn_class(pictures(1, 6), "b")
+        if name == "combine":
+            learner.save_copy(folder / "twin.ecl")
+            Learner.open(folder / "twin.ecl").learn_class(pictures(0, 5, seed=1), "a")
+            learner.learn_class(pictures(0, 5, seed=2), "a")
         other = Learner.create(folder / "other.ecl", extractor, **SETTINGS)
         other.learn_class(pictures(2, 6), "c", class_id=9)
 
-        target = folder / (COPY if name in ("create", "save_copy") else MODEL)
+        target = folder / (COPY if name in ("create", "save_copy", "migrate") else MODEL)
         scene = cls(folder, extractor, CALLS[name], target, files_in(folder))
         scene.last_change = learner._store._last
         scene.run(learner)

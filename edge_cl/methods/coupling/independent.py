@@ -55,7 +55,11 @@ def _flow(model: Model, matrix: Array) -> Coupling:
     return Coupling(*training.split(matrix), squash=True)
 
 
-def _import_classes(model: Model, records: Sequence[ClassRecord], source: Model) -> Model:
+def _import_classes(
+    model: Model, records: Sequence[ClassRecord], combined: Sequence[ClassRecord], source: Model
+) -> Model:
+    if combined:
+        raise Unsupported(f"{model.method} classes cannot be combined; keep or replace them")
     if model.plan != source.plan:
         raise Unsupported(
             f"{model.method} classes move only between models of the same plan; "

@@ -3,8 +3,8 @@
 Shapes: n vectors, d features, c classes, M rows of the shared factor, r rows of a class's.
 """
 
-from ..interface import Method
-from . import budget, fit, score, unlabeled
+from ..interface import Method, Sampler
+from . import budget, combine, fit, sampling, score, unlabeled
 
 RESIDUAL = Method(
     sizing=budget.ResidualSizing(),
@@ -12,5 +12,7 @@ RESIDUAL = Method(
     scorer=score.tables_of,
     learn=fit.learn,
     learn_unlabeled=unlabeled.learn,
-    import_classes=budget.import_classes,
+    import_classes=combine.import_classes,
+    mean_of=combine.mean_of,
+    sampler=Sampler(sampling.draw, sampling.counted_as),
 )

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...errors import Unsupported
 from ...model.file_format import class_bytes, file_bytes
 from ...model.limits import RamUse, Shape, Sizing, full_bytes
 from ...model.state import ClassRecord, Model, Plan
@@ -94,7 +93,7 @@ class ResidualSizing(Sizing):
             Shared(_as_moving(shared, plan), len(model.classes))
             for shared, plan in zip(old, plans_of(new), strict=False)
         ]
-        classes = tuple(_as_draft(record, old, new, late=False) for record in model.classes)
+        classes = tuple(as_draft(record, old, new, late=False) for record in model.classes)
         return with_shared(replace(new, classes=classes), views)
 
     def has_valid_weights(self, model: Model) -> bool:
@@ -141,29 +140,6 @@ class ResidualSizing(Sizing):
             decomposing(shared_rank) // 2 + 2 * classes * row,
             decomposing(LESSON_ROWS) + (6 * LESSON_ROWS + 2 * shared_rank + 3 * classes) * row,
         )
-
-
-def import_classes(model: Model, records: Sequence[ClassRecord], source: Model) -> Model:
-    """The source's covariance is pooled, as it knows more of how they vary than their own rows."""
-    if source.plan.views < model.plan.views:
-        if model.classes:
-            raise Unsupported(
-                f"the other model's budget had room for {source.plan.views} of the extractor's "
-                f"views, and this one uses {model.plan.views}: merge in the other direction"
-            )
-        model = replace(model, plan=model.plan._replace(views=source.plan.views))
-    ours, theirs = shared_of(model), shared_of(source)
-    count = sum(views_of(record)[0].count - 0.5 for record in records)
-    for record in records:
-        model = model.with_class(_as_draft(record, theirs, model, late=bool(ours[0].frame)))
-
-    def pooled(shared: Shared, other: Shared, plan: Plan) -> Shared:
-        degrees = min(count, other.degrees_of_freedom)
-        rows, trace = other.layer.basis * math.sqrt(degrees), other.total_variance * degrees
-        moving = pool(shared.moving, rows, trace, degrees, pooled_plan(shared, plan))
-        return replace(shared, moving=moving, classes=shared.classes + len(records))
-
-    return with_shared(model, list(map(pooled, ours, theirs, plans_of(model))))
 
 
 def _without_forgotten(model: Model) -> Model:
@@ -240,7 +216,7 @@ def _as_moving(shared: Shared, plan: Plan) -> Covariance:
     return pool(nothing, rows, trace, degrees, pooled_plan(Shared(nothing), plan))
 
 
-def _as_draft(
+def as_draft(
     record: ClassRecord, source: Sequence[Shared], model: Model, late: bool
 ) -> ClassRecord:
     """For another plan or another frame, in which it will be rounded anew."""
