@@ -181,6 +181,7 @@ def ram_mb(pid: int, key: str = "VmRSS") -> float:
 @dataclass
 class Soak:
     frames: int
+    frames_looked_at: int
     ram_mb: list[float]  # after each round
     peak_mb: float
     lessons: int
@@ -229,12 +230,14 @@ def soak(model: Path, film: Sequence[Frame], frames: int, rounds: int, fps: int 
             eventually(lambda at=at: frame_number() >= frames * (at + 1) / rounds, 600)
             ram.append(ram_mb(station.process.pid))
         seen, peak = frame_number(), ram_mb(station.process.pid, "VmHWM")
+        looked_at = station.http("GET", "status")["frames"]
         eventually(lambda: subscriber.on("soak/status")[-1] == "online")
         station.__exit__()
         eventually(lambda: subscriber.on("soak/status")[-1] == "offline")
     saved = {entry.label: entry.images for entry in Learner.open(model).memory_report().classes}
     return Soak(
         seen,
+        looked_at,
         ram,
         peak,
         rounds,

@@ -85,6 +85,7 @@ class Api:
         return {
             "read_only": self.read_only,
             "connected": station.connected,
+            "frames": station.frames,
             "layout": station.layout.to_dict(),
             "classes": [asdict(entry) for entry in report.classes],
             "memory": {name: getattr(report, name) for name in memory},

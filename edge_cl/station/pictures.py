@@ -1,5 +1,6 @@
 """Cutting and shrinking frames, and noticing when they change."""
 
+import random
 from collections import deque
 
 import cv2
@@ -14,6 +15,7 @@ GLANCE_CELLS = 32  # across and down
 LEAST_CHANGE, MOST_CHANGE = 4, 16
 NOISE_FRAMES = 16
 MAX_GAIN = 1.15  # More than this is no drift of the light: a lamp may be what is watched.
+RELIGHT = 0.2  # a logarithm; see `benchmarks/station.py --tuning`
 
 
 def cut(pixels: Array, region: Region) -> Array:
@@ -43,6 +45,13 @@ def fitted(pixels: Array, side: int) -> Array:
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
 
 
+def relit(pixels: Array, chance: random.Random) -> Array:
+    """Under a light of another strength and colour."""
+    strength, warmth = (chance.uniform(-limit, limit) for limit in (RELIGHT, RELIGHT / 4))
+    gains = np.exp([strength + warmth, strength, strength - warmth])
+    return cv2.transform(pixels, np.diag(gains))
+
+
 def jpeg(pixels: Array) -> bytes:
     bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
     return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
@@ -66,8 +75,8 @@ class ChangeDetector:
         if previous is not None and self._reference is not None and previous.shape == glance.shape:
             noise = min(self._steps, default=0)
             self._steps.append(cv2.norm(glance, previous, cv2.NORM_INF))
-            relit = cv2.convertScaleAbs(self._reference, alpha=_gain(self._reference, glance))
-            if cv2.norm(glance, relit, cv2.NORM_INF) <= min(LEAST_CHANGE + 2 * noise, MOST_CHANGE):
+            expected = cv2.convertScaleAbs(self._reference, alpha=_gain(self._reference, glance))
+            if cv2.norm(glance, expected, cv2.NORM_INF) <= min(LEAST_CHANGE + 2 * noise, MOST_CHANGE):
                 return False
         self._reference = glance
         return True

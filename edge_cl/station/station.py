@@ -55,6 +55,7 @@ class Station:
         self.listeners: list[Callable[[Event], object]] = []  # each is called with every event
         self.lesson: LiveLesson | None = None  # the latest
         self.connected = True
+        self.frames = 0  # that it has looked at
         self._lock = threading.RLock()
         self._doubts: deque[Doubt] = deque(maxlen=MAX_DOUBTS)
         self._thing_ids, self._numbers = count(1), count(1)
@@ -95,6 +96,7 @@ class Station:
     def step(self, frame: Frame) -> list[Event]:
         """Look at the next frame. Returns its events, which the listeners get too."""
         with self._lock:
+            self.frames += 1
             self._refresh()
             events = self._publish(self._watcher.watch(frame, self._recognise))
             self.view = View(frame, self._watcher.sights, self._watcher.ready)
@@ -132,7 +134,8 @@ class Station:
             self._check_no_lesson()
             label, only = clean_label(label), self._checked(only)
             lesson = self.learner.lesson(label, if_exists=if_exists)
-            self.lesson = LiveLesson(lesson, label, only, next(self._numbers))
+            finds = self.layout.mode == "find"
+            self.lesson = LiveLesson(lesson, label, only, next(self._numbers), relight=finds)
             return self.lesson
 
     def teach(

@@ -1,6 +1,7 @@
 """A lesson from the very crops that the station answers about."""
 
 import logging
+import random
 import threading
 from dataclasses import asdict
 from typing import Any
@@ -10,7 +11,7 @@ from PIL import Image
 from ..errors import BadImage, Closed, EdgeCLError
 from ..inputs.images import WHOLE_FRAME
 from ..lesson import Lesson, LessonResult
-from .pictures import ChangeDetector
+from .pictures import ChangeDetector, relit
 from .watchers import Sight
 
 log = logging.getLogger(__package__)
@@ -25,15 +26,20 @@ _SEVERAL_SEEN = "several things were in view at once, and all of them were taugh
 
 
 class LiveLesson:
-    """Made by `Station.begin_lesson`. `only` is the region or thing to learn; None for all."""
+    """Made by `Station.begin_lesson`. `only` is the region or thing to learn; None for all.
 
-    def __init__(self, lesson: Lesson, label: str, only: str | int | None, number: int) -> None:
+    A lesson lasts seconds and a station runs all day, so with `relight` each crop gets a slightly
+    different light. That is not for regions, where the light may be what is watched.
+    """
+
+    def __init__(self, lesson: Lesson, label: str, only: str | int | None, number: int, *, relight: bool) -> None:
         self.label, self.only, self.number = label, only, number
         self.images = 0
         self.gathering = True
         self.result: LessonResult | None = None
         self.error: EdgeCLError | None = None
         self._lesson = lesson
+        self._chance = random.Random(0) if relight else None
         self._taken: dict[str | int, tuple[ChangeDetector, float]] = {}
         self._several = False
         self._warnings: tuple[int, list[str]] = 0, []  # for so many images
@@ -55,7 +61,8 @@ class LiveLesson:
                 crop = sight.crop()
                 changed, taken_s = before.get(sight.key) or (ChangeDetector(), clock_s)
                 if changed(crop) or clock_s - taken_s >= STILL_INTERVAL_S:
-                    self._lesson.add(Image.fromarray(crop), region=WHOLE_FRAME)
+                    shown = relit(crop, self._chance) if self._chance else crop
+                    self._lesson.add(Image.fromarray(shown), region=WHOLE_FRAME)
                     self.images, taken_s = self.images + 1, clock_s
                 self._taken[sight.key] = changed, taken_s
             self._several |= len(self._taken) > 1
