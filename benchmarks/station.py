@@ -5,18 +5,21 @@ import statistics
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import count, cycle
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image
 
 from edge_cl import Extractor, Learner
+from edge_cl.arrays import Array
+from edge_cl.cli.common import image_size
 from edge_cl.export import default_extractor
-from edge_cl.station import Frame, Layout, Station
+from edge_cl.station import Layout, Station
 
 from .belt import BELTS, FPS, HEIGHT, WIDTH, Scene, cutout, matched, passes
 from .data import argument_parser, print_table
@@ -193,10 +196,10 @@ class Soak:
     exit_code: int
 
 
-def soak(model: Path, film: Sequence[Frame], frames: int, rounds: int, fps: int = 500) -> Soak:
+def soak(model: Path, film: Iterable[Array], frames: int, rounds: int, fps: int = 500) -> Soak:
     """Each round has a lesson, a client that never reads, and a restart of camera or broker."""
     with ExitStack() as stack:
-        shots = cycle([encoded(frame.pixels) for frame in film])
+        shots = cycle([encoded(pixels) for pixels in film])
         camera = stack.enter_context(MjpegCamera(shots.__next__, fps))
         broker = stack.enter_context(Mosquitto(model.parent))
         subscriber = stack.enter_context(Subscriber(broker))
@@ -280,6 +283,7 @@ def main() -> None:
     parser.add_argument("--belts", nargs="+", choices=list(BELTS), default=list(BELTS))
     parser.add_argument("--tuning", action="store_true", help="use eth80's training views alone")
     parser.add_argument("--frames", type=int, default=100_000, help="of the soak")
+    parser.add_argument("--size", type=image_size, default="640x480", help="of the soak's frames")
     args = parser.parse_args()
     extractor, views = default_extractor().with_threads(1), Views(args.data, args.tuning)
     if "sorting" in args.only:
@@ -315,7 +319,8 @@ def main() -> None:
             shown = [
                 (kind, view) for kind in KINDS for view in views.asking(views.objects(kind)[0])[:5]
             ]
-            film = list(Scene(drift=0).film(passes(shown, np.random.default_rng(0), pairs=0.3)))
+            frames = Scene(drift=0).film(passes(shown, np.random.default_rng(0), pairs=0.3))
+            film = (cv2.resize(f.pixels, args.size, interpolation=cv2.INTER_AREA) for f in frames)
             print(soak(model, film, args.frames, rounds=20))
 
 

@@ -4,7 +4,7 @@ import argparse
 import tempfile
 import time
 from collections.abc import Generator
-from itertools import count
+from itertools import chain, count, repeat, takewhile
 from pathlib import Path
 
 from ..arrays import Array
@@ -107,7 +107,9 @@ def station_demo(args: argparse.Namespace) -> int:
         parts = (
             str(part) for _ in count() for part in rng.permutation(BELT_TAUGHT + BELT_UNTAUGHT)
         )
-        for pixels in belt_frames(parts, rng):
+        frames = belt_frames(parts, rng)
+        empty = takewhile(lambda _: not station.view.ready, repeat(next(frames)))
+        for pixels in chain(empty, frames):
             time.sleep(-time.monotonic() % (1 / FPS))
             yield pixels
 
@@ -121,6 +123,7 @@ def station_demo(args: argparse.Namespace) -> int:
             result = Station(learner, Layout("find")).teach(lesson, part)
             log.info("learned %s from %d rendered images", part, result.images)
         log.info("not taught, for you to teach: %s. Ctrl-C ends it", ", ".join(BELT_UNTAUGHT))
+        station = Station(learner, Layout("find"))
         with Camera(running_belt) as source:
-            operate(args, Station(learner, Layout("find")), source)
+            operate(args, station, source)
     return Exit.DONE

@@ -76,7 +76,9 @@ class ChangeDetector:
             noise = min(self._steps, default=0)
             self._steps.append(cv2.norm(glance, previous, cv2.NORM_INF))
             expected = cv2.convertScaleAbs(self._reference, alpha=_gain(self._reference, glance))
-            if cv2.norm(glance, expected, cv2.NORM_INF) <= min(LEAST_CHANGE + 2 * noise, MOST_CHANGE):
+            if cv2.norm(glance, expected, cv2.NORM_INF) <= min(
+                LEAST_CHANGE + 2 * noise, MOST_CHANGE
+            ):
                 return False
         self._reference = glance
         return True

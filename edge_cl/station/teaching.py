@@ -32,7 +32,9 @@ class LiveLesson:
     different light. That is not for regions, where the light may be what is watched.
     """
 
-    def __init__(self, lesson: Lesson, label: str, only: str | int | None, number: int, *, relight: bool) -> None:
+    def __init__(
+        self, lesson: Lesson, label: str, only: str | int | None, number: int, *, relight: bool
+    ) -> None:
         self.label, self.only, self.number = label, only, number
         self.images = 0
         self.gathering = True

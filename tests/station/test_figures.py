@@ -37,7 +37,8 @@ def test_a_meter_is_read_as_its_digits_are_alone(extractor, data):
 def test_no_lesson_is_lost_to_stalled_clients_and_restarts(tiny, path):
     knowing_blocks(tiny, path)
     parts = passes([(c, block(c)) for c in ("red", "blue", "yellow")], np.random.default_rng(0))
-    soak = benchmark.soak(path, list(Scene(drift=0).film(parts)), frames=600, rounds=4, fps=150)
+    film = (frame.pixels for frame in Scene(drift=0).film(parts))
+    soak = benchmark.soak(path, film, frames=600, rounds=4, fps=150)
     assert (soak.exit_code, soak.lessons_lost, soak.camera_losses) == (0, 0, 2)
     assert soak.objects_published > 0
     assert soak.peak_mb < 200

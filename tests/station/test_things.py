@@ -170,3 +170,10 @@ def test_a_camera_that_trembles_finds_nothing_on_a_marked_belt(learner):
         ]
         assert film.show(*marks) == []
     assert film.move(RED, range(-120, 400, 30), beside=marks) == ["red"]
+
+
+def test_a_start_over_a_slow_part_spoils_only_that_part(learner):
+    film = Film(Station(learner, FIND))
+    assert len(film.move(RED, range(100, 700, 5))) <= 1
+    assert film.station.view.sights == []
+    assert film.across(BLUE) == ["blue"]
