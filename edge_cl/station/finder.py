@@ -191,6 +191,8 @@ class Background:
         relit = np.array([f * np.median(frames[-1] / f, axis=(0, 1)) for f in frames], np.float32)
         self._picture: Array = np.median(relit, axis=0)
         spread = _largest(np.sort(np.abs(relit - self._picture), axis=0)[len(frames) // 2 + 1])
+        # Where something passed meanwhile, its trace is no noise, and would leave a blind spot.
+        spread = np.minimum(spread, 1.5 * np.sort(spread, axis=None)[spread.size * 4 // 5])
         self._deviation: Array = cv2.blur(cv2.medianBlur(spread, 5), (9, 9))
         rows, columns = spread.shape
         self._light: Array = np.ones((max(rows // 6, 1), max(columns // 6, 1), 3), np.float32)

@@ -6,6 +6,7 @@ from itertools import product
 from .finder import Box, Found
 
 PATIENCE_FRAMES = 3
+OUTSET_FRAMES = 2
 HIDING_AREA = 1.8  # A thing that grows so much, out to the edge, is under a hand or a gripper.
 FULL_AREA = 0.95
 REST_S, REST_SHARE = 0.3, 0.08  # at rest: for so long, within this share of its size
@@ -16,6 +17,7 @@ class Track:
     box: Box
     clock_s: float  # of `box`
     start: complex
+    from_outset: bool = False  # It was there while the background was learned, and is partly in it.
     found: Found | None = None  # in this frame, and by itself
     speed: complex = 0j  # pixels a second
     sightings: int = 0
@@ -43,10 +45,12 @@ class Track:
         self.sightings, self.missed = self.sightings + 1, 0
         self._largest_area = max(self._largest_area, box.area)
         # What runs along an edge shows all that it ever will once it has moved its own length.
-        along_edge = abs(box.centre - self.start) > box.size
-        self.in_full_view = not found.at_edge or (
-            along_edge and box.area >= FULL_AREA * self._largest_area
-        )
+        travelled = abs(box.centre - self.start) > box.size
+        self.from_outset &= not (travelled or self.at_rest)
+        if found.at_edge:
+            self.in_full_view = travelled and box.area >= FULL_AREA * self._largest_area
+        else:
+            self.in_full_view = not self.from_outset
         self.entered |= self.in_full_view
 
     def hide(self, cover: Box, clock_s: float) -> None:
@@ -60,6 +64,7 @@ class Track:
 class Tracker:
     def __init__(self) -> None:
         self.tracks: list[Track] = []
+        self._frames = 0
 
     def update(self, things: list[Found], clock_s: float) -> list[Track]:
         """Take the things of the next frame into `tracks`. Returns the tracks that have ended."""
@@ -80,8 +85,10 @@ class Tracker:
         ended = [track for track in self.tracks if track.missed > PATIENCE_FRAMES]
         self.tracks = [track for track in self.tracks if track not in ended]
         for thing in unmatched:
-            self.tracks.append(Track(thing.box, clock_s, thing.box.centre))
+            from_outset = self._frames < OUTSET_FRAMES and not thing.at_edge
+            self.tracks.append(Track(thing.box, clock_s, thing.box.centre, from_outset))
             self.tracks[-1].see(thing, clock_s)
+        self._frames += 1
         return ended
 
 

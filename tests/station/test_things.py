@@ -172,8 +172,9 @@ def test_a_camera_that_trembles_finds_nothing_on_a_marked_belt(learner):
     assert film.move(RED, range(-120, 400, 30), beside=marks) == ["red"]
 
 
-def test_a_start_over_a_slow_part_spoils_only_that_part(learner):
+@pytest.mark.parametrize("step", [3, 5, 12])
+def test_a_start_over_a_moving_part_names_it_once(learner, step):
     film = Film(Station(learner, FIND))
-    assert len(film.move(RED, range(100, 700, 5))) <= 1
+    assert film.move(RED, range(100, 700, step)) == ["red"]
     assert film.station.view.sights == []
     assert film.across(BLUE) == ["blue"]
