@@ -141,7 +141,7 @@ def choose_plan(sizing: Sizing, views: Sequence[int], classes: int, budget_bytes
         if getattr(plan, field) < limit:
             break
     limits = dict(priorities)
-    for field in ("class_rank", "shared_rank"):  # Ranks take whatever is left.
+    for field in ("class_rank", "mean_bits", "shared_rank"):  # These take whatever is left.
         plan = raised(plan, field, limits.get(field, 0))
     return plan
 

@@ -16,6 +16,7 @@ from .history import Ids, Lineage, Taught
 RECENT_LESSONS = 16
 SHARPNESS_STEPS = 24
 MAX_LOSS = 60_000.0  # within a 16-bit float
+FIRST_VIEW_ROWS = 3  # When a class has few rows, they gain most in the first view.
 MAX_CLASSES = 65_535
 MAX_ID = 2**32 - 2
 NO_CLASS = MAX_ID + 1  # in a recent lesson: it was a change of another kind
@@ -47,14 +48,13 @@ class Plan(NamedTuple):
     def of_views(self, widths: Sequence[int]) -> list[tuple[int, "Plan"]]:
         """The width and plan of each view in use. The ranks above are those of the first."""
 
-        def plan(width: int) -> Plan:
+        def narrower(width: int) -> Plan:
             share = min(math.sqrt(width / widths[0]), 1)
-            shared, own = (
-                min(math.ceil(rank * share), width) for rank in (self.shared_rank, self.class_rank)
-            )
+            ranks = self.shared_rank, max(self.class_rank - FIRST_VIEW_ROWS, 0)
+            shared, own = (min(math.ceil(rank * share), width) for rank in ranks)
             return self._replace(shared_rank=shared, class_rank=own)
 
-        return [(width, plan(width)) for width in widths[: self.views]]
+        return [(widths[0], self), *((w, narrower(w)) for w in widths[1 : self.views])]
 
 
 @dataclass(frozen=True)

@@ -56,20 +56,20 @@ class ResidualSizing(Sizing):
         """The order is that in which each step gained most on training splits."""
         shared_rank, class_rank = min(views[0], MAX_SHARED_RANK), min(views[0], MAX_CLASS_RANK)
         rows = room_bytes * 8 / (3 * sum(views))  # how many of 3 bits the room would hold
-        fair_share = int(min(rows / 5, 6 * math.sqrt(rows / len(views) ** 0.5), shared_rank))
+        fair_share = int(min(rows / 5, 6 * math.sqrt(rows / len(views)), shared_rank))
         return [
             ("shared_rank", int(min(room_bytes / views[0], 48, shared_rank))),
             ("views", len(views)),
-            ("mean_bits", 3),
             ("shared_rank", fair_share),
             ("class_rank", min(3, class_rank)),
+            ("mean_bits", 3),
             ("shared_bits", 3),
-            ("class_rank", min(12, class_rank)),
             ("mean_bits", 4),
+            ("class_rank", min(8, class_rank)),
+            ("mean_bits", 5),
             ("class_rank", min(20, class_rank)),
             ("shared_bits", 4),
             ("class_bits", 3),
-            ("mean_bits", 5),
             ("class_rank", class_rank),
             ("shared_rank", shared_rank),
             ("mean_bits", MAX_BITS),

@@ -19,7 +19,6 @@ from .packing import (
     Shared,
     StoredClass,
     Trained,
-    finer,
     noise_variance,
     plans_of,
     shared_of,
@@ -33,6 +32,8 @@ from .train import DEFAULT_STEPS, train
 # A few classes of a new kind need their covariance whitened as much as many old ones do. So up
 # to a half, each counts this many times. `python -m benchmarks.ablation` has a row for it.
 LATE_WEIGHT = 4
+# The moving covariance is rounded again at every lesson, so it gets twice the planned bits, up to:
+MOVING_BITS = 6
 # Each held-out image that is scored unpacks its shortlist. A model with many classes has had
 # lessons enough to calibrate on, so it scores only a few images of each further one.
 MANY_CLASSES, FEW_SCORED, MAX_SCORED = 16, 8, 40
@@ -113,7 +114,8 @@ def moments_of(gaussian: ClassGaussian) -> Moments:
 def pooled_plan(shared: Shared, plan: Plan) -> Plan:
     """For the moving covariance. Beside a frame it has half the rows, to keep predicting quick."""
     rank = plan.shared_rank // 2 if shared.frame else plan.shared_rank
-    return plan._replace(shared_rank=rank, shared_bits=finer(plan.shared_bits))
+    bits = max(plan.shared_bits, min(2 * plan.shared_bits, MOVING_BITS))
+    return plan._replace(shared_rank=rank, shared_bits=bits)
 
 
 def pool(old: Covariance, rows: Array, trace: float, degrees: float, plan: Plan) -> Covariance:

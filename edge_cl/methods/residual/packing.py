@@ -34,8 +34,7 @@ MIN_SHRINKAGE = 0.1
 SHRINKAGE = 0.5
 
 MIN_VARIANCE = 1e-6  # keeps a class of one image finite
-# What will be rounded again is kept finer than planned: two more bits leave 1/16 of the error.
-SPARE_BITS = 2
+DRAFT_EXTRA_BITS = 2  # A draft will be rounded again. Two more bits leave 1/16 of that error.
 FORM, LATE, ROUNDED = 3, 4, 8  # a class's flags
 
 
@@ -236,8 +235,8 @@ class StoredClass:
             mean = np.vstack([mean, mean - unrotated(quantize(rotated(mean), MAX_BITS).values())])
             mean_bits, bits = MAX_BITS, MAX_BITS
         elif form is Form.DRAFT:
-            # Outside the frame a mean includes what all classes have in common: one more bit.
-            mean_bits, bits = finer(plan.mean_bits + 1), finer(plan.class_bits)
+            # Outside the frame, most of a mean is what all classes have in common.
+            mean_bits, bits = MAX_BITS, min(plan.class_bits + DRAFT_EXTRA_BITS, MAX_BITS)
         else:
             assert frame
             layer = frame.covariance.layer
@@ -268,10 +267,6 @@ class StoredClass:
         if shared.frame and self.form is Form.PACKED:
             rows = shared.frame.covariance.layer.inverse(rows)
         return ClassGaussian(mean, rows, self.total_variance, self.count, self.trained)
-
-
-def finer(bits: int) -> int:
-    return min(bits + SPARE_BITS, MAX_BITS)
 
 
 def means_of(classes: Sequence[StoredClass], shared: Shared) -> Array:  # [c, d]
