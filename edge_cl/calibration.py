@@ -21,6 +21,7 @@ from .model.state import MAX_LOSS, Calibration, ClassRecord, DistanceStats, Mode
 # These have rows in `python -m benchmarks.ablation`.
 USUAL_DEVIATION, PRIOR_IMAGES = 0.25, 5
 BURST_MARGIN = 0.2  # The world alters an object in more ways than a lesson's copies do.
+OWN_POWER, SPAN_POWER = 0.25, 1.0  # Distances fall as these powers of the count of images.
 FADING = 2  # Earlier lessons were judged by a class that knew less, so they fade faster.
 MEMORY = 0.8  # a lesson; earlier ones were judged against fewer classes
 SHARPNESS_MEMORY = 0.97
@@ -42,14 +43,21 @@ def calibrate(
     """The class's `distances` and the model's `calibration`, after a lesson."""
     if held_out is None or held_out.distances.own.mean() < MIN_DISTANCE:
         return record.distances or _guessed(model), model.calibration
+    # The class itself learns from more images than its trials did, and so comes nearer.
+    own, span = (math.exp(-power * held_out.shortfall) for power in (OWN_POWER, SPAN_POWER))
+    found = held_out.distances
+    distances = found._replace(own=found.own * own, span=found.span * span)
     if record.images:
         # What is added is often the model's mistakes alone, so it says nothing of the model.
-        return _added_to(record, held_out.distances, data, model.calibration), model.calibration
-    stats = _measured(held_out.distances, [USUAL_DEVIATION] * len(model.widths))
+        return _added_to(record, distances, data, model.calibration), model.calibration
+    stats = _measured(distances, [USUAL_DEVIATION] * len(model.widths))
     losses = SHARPNESS_MEMORY * np.array(model.calibration.sharpness_losses)
     losses += sharpness_losses(held_out.scores, np.full(len(held_out.scores), -1))
     losses = np.minimum(losses - losses.min(), MAX_LOSS)
-    calibration = _with_novelty(model.calibration, held_out.distances, stats)
+    # An answer is judged by its nearest class. For the others, that is not their own.
+    right = held_out.nearest == len(model.rivals_of(record))
+    distances = distances._replace(own=distances.own[right], span=distances.span[right])
+    calibration = _with_novelty(model.calibration, distances, stats)
     if data.is_burst:
         stats = tuple(replace(each, mean=each.mean + BURST_MARGIN) for each in stats)
     return stats, replace(calibration, sharpness_losses=tuple(losses))
@@ -99,7 +107,7 @@ def _added_to(
 
 def _with_novelty(calibration: Calibration, distances: Distances, stats: Stats) -> Calibration:
     """Keep novelty standard normal, by running means over the lessons that had rivals."""
-    if not distances.directions:
+    if not distances.directions or not len(distances.own):
         return calibration
     worth = min(len(distances.own), MAX_WORTH)
     images = MEMORY * calibration.images + worth

@@ -235,10 +235,7 @@ def _left_out_warnings(places: Sequence[int]) -> list[str]:
 
 
 def _rival_warnings(held_out: HeldOut, rivals: Sequence[ClassRecord]) -> list[str]:
-    scores, own = held_out.scores[:, :-1], held_out.scores[:, -1]
-    if not scores.size:
-        return []
-    shares = np.bincount(scores.argmin(axis=1)[scores.min(axis=1) < own]) / len(own)
+    shares = np.bincount(held_out.nearest)[: len(rivals)] / len(held_out.nearest)
     return [
         f"looks like {rivals[at].label!r}: {shares[at]:.0%} of held-out images went to it"
         for at in np.flatnonzero(shares >= CONFUSED_SHARE).tolist()

@@ -1,5 +1,6 @@
 """What a method learns from, and how a part of it is held out to judge the result."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -46,6 +47,8 @@ class HeldOut(NamedTuple):
     """A lesson's vectors, each judged by a class that was fitted without it."""
 
     distances: Distances
+    nearest: Array  # [n] the rival that came first, or the number of rivals if their own class did
+    shortfall: float  # the logarithm of how many times more images the class itself gets
     scores: Array  # [m, rivals + 1] of some of them: under the other classes, then their own
 
 
@@ -100,6 +103,11 @@ class TrainingSet:
         sample, shifts = self.sample[images], self.shifts[copies] * float(weight) ** 0.5
         views = zip(self.rest, split(sample, self.widths), split(shifts, self.widths), strict=True)
         return [rest.merged(Moments.of(x)).widened(more).principal(rank) for rest, x, more in views]
+
+
+def shortfall(total: float, trials: Sequence[float]) -> float:
+    """From the class's count of images, and those of its trial fits."""
+    return math.log(total * len(trials) / sum(trials))
 
 
 def is_burst(x: Array, shifts: Array) -> bool:

@@ -17,7 +17,7 @@ from ...model.limits import RamUse, Sizing
 from ...model.state import ClassRecord, Model, Weights
 from ...quantization import Quantized, quantize, rotated
 from ..interface import Fit
-from ..training_set import Distances, HeldOut, TrainingSet
+from ..training_set import Distances, HeldOut, TrainingSet, shortfall
 from .training import Loss, default_steps, train
 
 SAMPLE_SIZE = 4096  # These flows are not affine, so they need the vectors themselves.
@@ -108,7 +108,9 @@ class Architecture:
         if folds := data.folds():
             errors = np.vstack([fold.held - fold.training[0].mean for fold in folds])
             distances = _distances(errors, float(np.square(mean.values() - exact_mean).sum()))
-            held_out = HeldOut(distances, np.zeros((0, len(rivals) + 1)))
+            missing = shortfall(data.images, [fold.training[0].count for fold in folds])
+            own, unscored = np.full(len(errors), len(rivals)), np.zeros((0, len(rivals) + 1))
+            held_out = HeldOut(distances, own, missing, unscored)
         if held_out and rivals:
             # Training is slow, so only the first fold is scored, after a short run without it.
             held, used, (moments,) = folds[0]
@@ -118,7 +120,8 @@ class Architecture:
             trial = CouplingTables(centre[None, None], flow, np.array([[moments.count]]))
             both = self.tables(replace(model, classes=rivals)), trial
             scores = np.hstack([t.scores(held[:MAX_SCORED], np.arange(len(t.means))) for t in both])
-            held_out = held_out._replace(scores=scores)
+            nearest = np.resize(scores.argmin(axis=1), len(errors))  # This fold stands for all.
+            held_out = held_out._replace(nearest=nearest, scores=scores)
 
         descent = train(loss, start, x, steps, rate)
         matrix = quantize(self.matrix(descent.parameters), model.plan.class_bits)

@@ -10,7 +10,7 @@ from ...arrays import Array
 from ...flows.gaussian import AffineLayer, Moments, principal_rows
 from ...model.state import ClassRecord, Model, Plan
 from ..interface import Fit
-from ..training_set import Distances, Fold, HeldOut, TrainingSet
+from ..training_set import Distances, Fold, HeldOut, TrainingSet, shortfall
 from .packing import (
     ClassGaussian,
     Covariance,
@@ -88,11 +88,12 @@ def learn(model: Model, record: ClassRecord, data: TrainingSet, steps: int | Non
     metrics = _pooled_metrics(before, shared_of(taught), folds, data.images, late)
     tables = tables_with(model, model.rivals_of(record), trials, metrics)
     steps = DEFAULT_STEPS if steps is None else steps
+    missing = shortfall(gaussians[0].count, [trial[0].count for trial in trials])
     trained, descent = train(tables, folds, start, record.images, steps)
     views = [replace(view, trained=each) for view, each in zip(views, trained, strict=True)]
     tables.log_weights[tables.stored :] = [each.log_weight for each in trained]
     taught = taught.with_class(with_views(record, views))
-    return Fit(taught, descent.loss_before, descent.loss_after, _judge(tables, folds))
+    return Fit(taught, descent.loss_before, descent.loss_after, _judge(tables, folds, missing))
 
 
 def solve(moments: Moments, plan: Plan) -> ClassGaussian:
@@ -160,11 +161,15 @@ def _pooled_metrics(
     return metrics
 
 
-def _judge(tables: Tables, folds: Sequence[Fold]) -> HeldOut:
+def _judge(tables: Tables, folds: Sequence[Fold], missing: float) -> HeldOut:
     most = FEW_SCORED if tables.stored > MANY_CLASSES else MAX_SCORED
     step = -(-sum(len(fold.held) for fold in folds) // most)
-    distances, scores = [], []
+    distances, nearest, scores = [], [], []
     for own, fold in enumerate(folds, tables.stored):
+        among = np.append(np.arange(tables.stored), own)
         distances.append(tables.distances(fold.held, own))
-        scores.append(tables.scores(fold.held[::step], np.append(np.arange(tables.stored), own)))
-    return HeldOut(Distances.joined(distances), np.vstack(scores))
+        # Not the whole score: it favours a class whose variation the shared layer has not seen.
+        first_pass = tables.shared_scores(fold.held)[:, among] @ tables.usual_weights
+        nearest.append(first_pass.argmin(axis=1))
+        scores.append(tables.scores(fold.held[::step], among))
+    return HeldOut(Distances.joined(distances), np.hstack(nearest), missing, np.vstack(scores))
