@@ -19,13 +19,15 @@ from .methods.training_set import MAX_WORTH, Distances, HeldOut, TrainingSet
 from .model.state import MAX_LOSS, Calibration, ClassRecord, DistanceStats, Model
 
 # These have rows in `python -m benchmarks.ablation`.
-USUAL_DEVIATION, PRIOR_IMAGES = 0.25, 5
-BURST_MARGIN = 0.2  # The world alters an object in more ways than a lesson's copies do.
-OWN_POWER, SPAN_POWER = 0.25, 1.0  # Distances fall as these powers of the count of images.
+USUAL_DEVIATION, PRIOR_IMAGES = 0.25, 3
+BURST_MARGIN = 0.4  # The world alters an object in more ways than a lesson's copies do.
+OWN_POWER, SPAN_POWER = 0.25, 0.8  # Distances fall as these powers of the count of images.
 FADING = 2  # Earlier lessons were judged by a class that knew less, so they fade faster.
 MEMORY = 0.8  # a lesson; earlier ones were judged against fewer classes
 SHARPNESS_MEMORY = 0.97
 
+SETTLED_IMAGES = 5  # The limit of a smaller class is mostly a guess, which any lesson may narrow.
+MIN_SPREAD = 0.5
 OUTLIER = 3  # deviations, beyond which a distance counts as if it lay there
 # One vector says nothing of how its class varies, so only what is plainly unlike it is refused.
 UNKNOWN = DistanceStats(math.log(0.6), 0.3)
@@ -89,7 +91,7 @@ def _added_to(
     record: ClassRecord, distances: Distances, data: TrainingSet, calibration: Calibration
 ) -> Stats:
     novelty = Novelty.of(distances, record.distances, calibration)(distances)
-    if record.images > PRIOR_IMAGES and novelty.mean() < -0.5 - 2 / math.sqrt(data.images):
+    if record.images > SETTLED_IMAGES and novelty.mean() < -0.5 - 2 / math.sqrt(data.images):
         # The class has seen these images, or they are a burst. Its others are no nearer for that.
         return record.distances
     means, deviations = np.array([(each.mean, each.deviation) for each in record.distances]).T
@@ -115,10 +117,16 @@ def _with_novelty(calibration: Calibration, distances: Distances, stats: Stats) 
     spans = distances.span @ Novelty.of(distances, stats, plain).span_weights / distances.directions
     log_scale = math.log(float(np.sqrt(spans).mean()) ** 2 + MIN_DISTANCE)
     log_scale += (calibration.log_span_scale - log_scale) * (1 - worth / images)
-    novelty = Novelty.of(distances, stats, replace(plain, log_span_scale=log_scale))(distances)
-    variance = float(np.square(novelty.clip(-OUTLIER, OUTLIER)).mean())
-    variance += (calibration.spread**2 - variance) * (1 - worth / (images + PRIOR_IMAGES))
-    return replace(calibration, images=images, log_span_scale=log_scale, spread=math.sqrt(variance))
+    novelty = Novelty.of(distances, stats, replace(plain, log_span_scale=log_scale))
+    # Limits lie above the middle, and the two sides are often unlike.
+    variance = 2 * float(np.square(novelty.parts(distances)[0].clip(0, OUTLIER)).mean())
+    variance += (calibration.spread**2 - variance) * (1 - worth / (images + MAX_WORTH))
+    return replace(
+        calibration,
+        images=images,
+        log_span_scale=log_scale,
+        spread=max(math.sqrt(variance), MIN_SPREAD),
+    )
 
 
 def _guessed(model: Model) -> Stats:

@@ -25,7 +25,9 @@ SHARPNESSES = np.geomspace(3, 400, SHARPNESS_STEPS, dtype=np.float32)
 PRIOR_LOSS = np.log(SHARPNESSES / SHARPNESS) ** 2
 
 MIN_DISTANCE = 1e-6
-SPAN_WEIGHT = 0.6  # beside the own distance; it has a row in `python -m benchmarks.ablation`
+# These have rows in `python -m benchmarks.ablation`.
+SPAN_WEIGHT = 0.6  # beside the own distance
+FAR_MARGIN, FAR_FROM, STEEP = 0.25, 1.8, 3  # the first two in deviations
 # As measured on held-out images of real sets. `Calibration.spread` corrects what they miss.
 SPAN_DEVIATION = 0.5
 CORRELATION = 0.5  # between any two pieces of evidence
@@ -58,12 +60,16 @@ class DecisionRule:
 
 
 class Novelty(NamedTuple):
-    """For one class: own_weights·log(own) + span_weight·log(span_weights·span + 1) + offset."""
+    """For one class: max(joined, min(far, steep)).
 
-    own_weights: Array  # [V]
+    Each of the three is linear in [log(own), log(1 + span_weights·span)]. `joined` weighs all the
+    evidence. `far` is the first view's own distance alone: the other evidence is blind to unrelated
+    things, and must not outvote it. `steep` takes `far` out of play where it is small.
+    """
+
     span_weights: Array  # [V]
-    span_weight: float
-    offset: float
+    weights: Array  # [V + 1, 3]
+    offsets: Array  # [3]
 
     @classmethod
     def of(
@@ -71,30 +77,35 @@ class Novelty(NamedTuple):
     ) -> "Novelty":
         """Of `distances`, only what is the same for every image of the class is used."""
         means, deviations = np.array([(each.mean, each.deviation) for each in stats]).T
-        weights, share = distances.view_weights, calibration.field_span_weight or SPAN_WEIGHT
+        views, share = distances.view_weights, calibration.field_span_weight or SPAN_WEIGHT
         share *= bool(distances.directions and calibration.images)
-        own = (1 - share) * weights / _deviation_of_sum(weights) / deviations
-        span = share / SPAN_DEVIATION
+        joined = np.append((1 - share) * views / _deviation_of_sum(views), share)
+        joined /= _deviation_of_sum(np.array([share, 1 - share])) * calibration.spread
+        far = np.eye(len(joined))[0]
+        weights = np.transpose([joined, far, STEEP * far]) / np.c_[[*deviations, SPAN_DEVIATION]]
         # One more direction of the usual length keeps the logarithm tame when there are few.
-        offset = -float(own @ means) - span * math.log(distances.directions + 1)
-        spread = _deviation_of_sum(np.array([share, 1 - share])) * calibration.spread
-        scale = 1 / (spread * calibration.field_spread)
+        usual = np.append(means, math.log(distances.directions + 1))
+        offsets = -usual @ weights - [0, FAR_MARGIN, FAR_MARGIN + (STEEP - 1) * FAR_FROM]
         return cls(
-            own * scale,
-            weights * np.exp(-means - calibration.log_span_scale),
-            span * scale,
-            offset * scale - calibration.field_shift / calibration.field_spread,
+            views * np.exp(-means - calibration.log_span_scale),
+            weights / calibration.field_spread,
+            (offsets - calibration.field_shift) / calibration.field_spread,
         )
 
     @property
     def slope(self) -> float:
         """About how much it grows when the logarithms of all distances grow by 1."""
-        return float(self.own_weights.sum()) + self.span_weight
+        return float(self.weights[:, 0].sum())
+
+    def parts(self, distances: Distances) -> Array:  # [3, n]
+        own = np.log(np.maximum(distances.own, MIN_DISTANCE)) @ self.weights[:-1]
+        span = np.log1p(distances.span @ self.span_weights)[:, None] * self.weights[-1]
+        parts: Array = (own + span + self.offsets).T
+        return parts
 
     def __call__(self, distances: Distances) -> Array:  # [n]
-        own = np.log(np.maximum(distances.own, MIN_DISTANCE)) @ self.own_weights
-        span = np.log1p(distances.span @ self.span_weights) * self.span_weight
-        novelty: Array = own + span + self.offset
+        joined, far, steep = self.parts(distances)
+        novelty: Array = np.maximum(joined, np.minimum(far, steep))
         return novelty
 
 

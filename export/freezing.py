@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, compose, helper
 
+from ..arrays import Array
 from ..decision import MIN_DISTANCE, Novelty
 from ..errors import BadArgument, ExtractorMismatch, Unsupported
 from ..extractors import Extractor
@@ -106,17 +107,23 @@ def _novelty(g: Algebra, predictor: Predictor, scorer: FrozenScorer, nearest: st
         Novelty.of(predictor.scorer.distances(anything, at), record.distances, model.calibration)
         for at, record in enumerate(model.classes)
     ]
-    own_weights, span_weights, span_weight, offset = (
-        g.op("Flatten", g.op("Gather", np.array(values), nearest))
-        for values in zip(*each, strict=True)
-    )
+    span_weights, weights, offsets = map(np.array, zip(*each, strict=True))
+
+    def of_nearest(values: Array) -> str:
+        return g.op("Flatten", g.op("Gather", values, nearest))
+
     own, span = scorer.distances(nearest)
     logs = g.op("Log", g.op("Max", own, MIN_DISTANCE))
-    novelty = g.op("Add", g.total(g.op("Mul", logs, own_weights)), offset)
     if span is None:
-        return novelty
-    logs = g.op("Log", g.op("Add", g.total(g.op("Mul", span, span_weights)), 1.0))
-    return g.op("Add", novelty, g.op("Mul", logs, span_weight))
+        weights = weights[:, :-1]
+    else:
+        span = g.op("Add", g.total(g.op("Mul", span, of_nearest(span_weights))), 1.0)
+        logs = g.op("Concat", logs, g.op("Log", span), axis=1)
+    joined, far, steep = (
+        g.op("Add", g.total(g.op("Mul", logs, of_nearest(weights[..., at]))), of_nearest(offset))
+        for at, offset in enumerate(offsets.T)
+    )
+    return g.op("Max", joined, g.op("Min", far, steep))
 
 
 def _prepared(g: Algebra, x: str, root: bool) -> str:
