@@ -21,7 +21,8 @@ from .model.state import MAX_LOSS, Calibration, ClassRecord, DistanceStats, Mode
 # These have rows in `python -m benchmarks.ablation`.
 USUAL_DEVIATION, PRIOR_IMAGES = 0.25, 3
 BURST_MARGIN = 0.4  # The world alters an object in more ways than a lesson's copies do.
-OWN_POWER, SPAN_POWER = 0.25, 0.8  # Distances fall as these powers of the count of images.
+# Distances fall as these powers of the count of images, and half as fast at so many images.
+OWN_POWER, SPAN_POWER, SATURATION = 0.35, 1.1, 40
 FADING = 2  # Earlier lessons were judged by a class that knew less, so they fade faster.
 MEMORY = 0.8  # a lesson; earlier ones were judged against fewer classes
 SHARPNESS_MEMORY = 0.97
@@ -46,13 +47,16 @@ def calibrate(
     if held_out is None or held_out.distances.own.mean() < MIN_DISTANCE:
         return record.distances or _guessed(model), model.calibration
     # The class itself learns from more images than its trials did, and so comes nearer.
-    own, span = (math.exp(-power * held_out.shortfall) for power in (OWN_POWER, SPAN_POWER))
+    shortfall = held_out.shortfall / (1 + (record.images + data.images) / SATURATION)
+    own, span = (math.exp(-power * shortfall) for power in (OWN_POWER, SPAN_POWER))
     found = held_out.distances
     distances = found._replace(own=found.own * own, span=found.span * span)
     if record.images:
         # What is added is often the model's mistakes alone, so it says nothing of the model.
         return _added_to(record, distances, data, model.calibration), model.calibration
-    stats = _measured(distances, [USUAL_DEVIATION] * len(model.widths))
+    # A sum of few squares scatters widely, whatever they measure.
+    usual = [max(USUAL_DEVIATION, math.sqrt(3 / width)) for width in model.widths]
+    stats = _measured(distances, usual)
     losses = SHARPNESS_MEMORY * np.array(model.calibration.sharpness_losses)
     losses += sharpness_losses(held_out.scores, np.full(len(held_out.scores), -1))
     losses = np.minimum(losses - losses.min(), MAX_LOSS)
@@ -82,8 +86,9 @@ def _measured(distances: Distances, prior: list[float]) -> Stats:
     reach = OUTLIER * np.maximum(1.48 * _median(np.abs(logs - middle)), prior)
     logs = logs.clip(middle - reach, middle + reach)
     squares = count * logs.var(axis=0) + PRIOR_IMAGES * np.square(prior)
-    # The mean is itself uncertain, which widens the range of the next image.
-    deviations = np.sqrt(squares / (count - 1 + PRIOR_IMAGES) * (1 + 1 / count))
+    # The mean is itself uncertain, which widens the range of the next image. The distances share
+    # their images, so that two of them are only one.
+    deviations = np.sqrt(squares / (count - 1 + PRIOR_IMAGES) * (1 + 2 / max(count - 1, 1)))
     return tuple(map(DistanceStats, logs.mean(axis=0), deviations))
 
 

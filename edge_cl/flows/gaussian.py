@@ -11,6 +11,9 @@ import numpy as np
 
 from ..arrays import Array
 
+# Beyond this many rows, a full decomposition takes most of the time of a lesson.
+MAX_EXACT, OVERSAMPLING = 192, 8
+
 
 @dataclass(frozen=True)
 class Moments:
@@ -64,12 +67,23 @@ def principal_rows(rows: Array, rank: int) -> Array:
     count, dim = rows.shape
     if not count or not rank:
         return rows[:0]
+    if min(count, dim) > max(2 * rank, MAX_EXACT):
+        rows = _leading_subspace(rows @ rows.T, rank + OVERSAMPLING).T @ rows
+        count = len(rows)
     # The Gram matrix of the shorter side has the same eigenvalues and costs less.
     energy, vectors = np.linalg.eigh(rows @ rows.T if count <= dim else rows.T @ rows)
     kept = np.flatnonzero(energy > max(energy[-1] * 1e-6, 1e-12))[::-1][:rank]
     top = vectors[:, kept].T
     principal: Array = top @ rows if count <= dim else top * np.sqrt(energy[kept])[:, None]
     return principal
+
+
+def _leading_subspace(gram: Array, size: int) -> Array:  # [n, n] -> orthonormal [n, size]
+    """By subspace iteration (Halko, Martinsson and Tropp, 2011), from an even choice of columns."""
+    basis = gram[:, np.linspace(0, len(gram) - 1, size, dtype=int)]
+    for _ in range(2):
+        basis = np.linalg.qr(gram @ basis)[0]
+    return basis
 
 
 @dataclass(frozen=True)

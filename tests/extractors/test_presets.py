@@ -88,7 +88,7 @@ def test_a_burst_of_one_photo_accepts_the_object_moved_turned_or_darker(preset):
 
 
 def test_advice_names_a_look_alike_and_is_silent_on_a_good_lesson(preset):
-    learner = Learner.create(None, preset)
+    learner = Learner.create(None, default_extractor(preset))
     for part in ("bolt", "washer"):
         assert learner.learn_class(photographs(part, 20, rng), part).warnings == []
     again = learner.learn_class(photographs("bolt", 20, rng), "another bolt")

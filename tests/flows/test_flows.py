@@ -33,6 +33,13 @@ def test_moments_merge_exactly():
     assert merged.scatter == pytest.approx(whole.scatter)
 
 
+def test_many_rows_keep_nearly_all_that_the_exact_decomposition_would():
+    rows = (rng.standard_normal((400, 300)) / np.arange(1, 301) ** 0.5).astype(np.float32)
+    kept, exact = Moments.of(rows).principal(64).rows, np.linalg.svdvals(rows - rows.mean(axis=0))
+    np.testing.assert_allclose(np.linalg.norm(kept[:20], axis=1), exact[:20], rtol=0.01)
+    assert np.square(kept).sum() > 0.98 * np.square(exact[:64]).sum()
+
+
 def test_each_view_gets_unit_length_and_unused_ones_are_cut_off():
     x = prepare(np.array([[9.0, 16, 0, 1e30, -3e30, 5, 5]]), root=True, widths=[3, 2])
     np.testing.assert_allclose(x, [[0.6, 0.8, 0, 0.5, -(0.75**0.5)]], rtol=1e-6)
