@@ -145,3 +145,13 @@ def test_litert_extractor(path, tmp_path):
         example("litert_extractor.py", backbone, path, "--teach", *train.iterdir())
         output = example("litert_extractor.py", backbone, path, *test)
         assert all(f"{file}: {file.parent.name}\n" in output for file in test)
+
+
+@pytest.mark.parametrize("unit", ["firmware/edge-cl.service", "edge-cl-station.service"])
+def test_each_unit_can_write_the_model_where_the_raspberry_pi_page_puts_it(unit):
+    lines = (EXAMPLES / unit).read_text().splitlines()
+    settings = dict(line.split("=", 1) for line in lines if "=" in line and line[0] != "#")
+    folder = str(Path(settings["ExecStart"].split()[2]).parent)
+    assert settings["ReadWritePaths"] == settings["RequiresMountsFor"] == folder
+    page = (EXAMPLES.parent / "docs/raspberry-pi.md").read_text()
+    assert f"install -d -o {settings['User']} {folder}\n" in page

@@ -1,10 +1,8 @@
 """Frozen graphs under other runtimes than onnxruntime."""
 
 import re
-import sys
 from pathlib import Path
 
-import cv2
 import numpy as np
 import onnx
 import pytest
@@ -12,43 +10,17 @@ from helpers import pictures
 from onnxruntime import quantization
 from PIL import Image
 
+from benchmarks.frozen import under_onnxruntime, under_opencv, under_openvino
 from edge_cl import Extractor, Learner
 from edge_cl.demo import photographs
 from edge_cl.export import default_extractor, export_extractor
 from edge_cl.export.freezing import frozen
 from edge_cl.export.portable import without_integers
 from edge_cl.export.presets import PRESETS
-from edge_cl.extractors.network import start_session
 from edge_cl.methods import METHODS
-
-sys.modules["openvino_telemetry"] = None  # OpenVINO then reports to nobody.
-import openvino  # noqa: E402
 
 OUTPUTS = ["class_id", "nearest", "confidence"]
 PAGE = (Path(__file__).parents[2] / "docs/freezing.md").read_text()
-
-
-def under_onnxruntime(data, outputs):
-    session = start_session(data)
-    return lambda x: session.run(outputs, {"pixels": x})
-
-
-def under_openvino(data, outputs):
-    core, settings = openvino.Core(), {"INFERENCE_PRECISION_HINT": "f32"}
-    model = core.compile_model(
-        core.read_model(data), "CPU", settings | {"INFERENCE_NUM_THREADS": 1}
-    )
-    return lambda x: [found[name] for found in [model(x)] for name in outputs]
-
-
-def under_opencv(data, outputs):
-    network = cv2.dnn.readNetFromONNX(np.frombuffer(data, np.uint8))
-
-    def run(x):
-        network.setInput(x)
-        return [found.copy() for found in network.forward(outputs)]
-
-    return run
 
 
 RUNTIMES = under_onnxruntime, under_openvino, under_opencv
@@ -98,11 +70,13 @@ def test_whole_frames(preset):
 
 
 def test_real_digits_where_one_flipped_rounding_changes_answers(data):
-    learner = Learner.create(None, default_extractor("fast"))
+    learner = Learner.create(
+        None, default_extractor("fast"), accept_rate=0.5
+    )  # many near the limit
     for folder in sorted((data / "meter/train").iterdir()):
         learner.learn_class(sorted(folder.iterdir())[:10], folder.name)
     files = sorted((data / "meter/test").glob("*/*"))
-    files = files[:: len(files) // 50] + sorted((data / "flowers/test/roses").iterdir())[:3]
+    files = files[:: len(files) // 50]
     inputs = [learner.extractor.embed_one(file).source for file in files]
     expected = learner.predict_many(files)
     assert {p.label is None for p in expected} == {True, False}
