@@ -116,6 +116,19 @@ def test_every_form_gives_the_pooled_features_for_the_work_of_one_image(form, ne
     assert done.error < 1e-3
 
 
+def test_the_newest_onnx_is_written_so_that_onnxruntime_1_20_reads_it(network, output):
+    model = onnx.load(file := network(opset=23))
+    model.ir_version = onnx.IR_VERSION
+    onnx.save(model, file)
+    export_extractor(file, output, **STATED)
+    np.testing.assert_allclose(features(output), expected(), atol=1e-5)
+    assert (onnx.load(output).ir_version, onnx.load(output).opset_import[0].version) == (10, 21)
+
+    file = network(lambda g, x: g.op("RMSNormalization", pooled(g, x), np.ones(24)), opset=23)
+    with pytest.raises(BadExtractor, match="opset from 13 to 21, not 23"):
+        export_extractor(file, output.with_name("other.onnx"), **STATED)
+
+
 def test_a_batch_size_that_cannot_be_edited_is_filled(network, output):
     def body(g, x):
         return g.op("Concat", pooled(g, x), np.zeros((4, 1)), axis=1)
