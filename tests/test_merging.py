@@ -2,6 +2,7 @@
 
 import random
 from itertools import permutations
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -243,6 +244,15 @@ def test_a_history_that_outgrows_the_budget_is_shortened(tmp_path, label_bytes):
     start.learn_class(cluster(0, 1, seed=99), label)
     start.save_copy(late := tmp_path / "late.ecl")
     assert "was shortened" in fleet[0].merge(late, on_conflict="combine").warnings[0]
+
+
+def test_a_model_of_release_0_1_0_can_be_combined(tmp_path):
+    start = Learner.open(Path(__file__).parent / "formats/v1-residual.ecl", read_only=True)
+    fleet, dim = Fleet(tmp_path, start, 2), start.extractor.dim
+    for seed, device in enumerate(fleet, 5):
+        device.learn_class(cluster(0, 4, seed, dim), "bolt")
+    fleet.mix(random.Random(0))
+    assert images(fleet[0]) == images(start) | {"bolt": images(start)["bolt"] + 8}
 
 
 def test_a_lesson_of_one_image_leaves_no_vector(fleet):

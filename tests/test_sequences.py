@@ -35,6 +35,7 @@ class Life(RuleBasedStateMachine):
         self.other = Learner.open(self.path)
         self.classes = {}  # label: (id, kind, images)
         self.ids_given, self.lessons = set(), 0
+        self.backup, self.revisions = None, {}
 
     def teardown(self):
         self.folder.cleanup()
@@ -102,6 +103,21 @@ class Life(RuleBasedStateMachine):
         self.lessons += 1
         self.learner.learn_unlabeled(cluster(kind, 12, seed=self.lessons))
 
+    @precondition(lambda self: len(self.classes) < self.room)
+    @rule()
+    def learn_a_mistake_and_undo_it(self):
+        given = self.learner.learn_class(cluster(9, 2), "mistake", steps=3).class_id
+        assert given not in self.ids_given
+        self.ids_given.add(given)
+        self.learner.undo()
+
+    @rule()
+    def restore_the_backup_and_make_another(self):
+        now = self.path.read_bytes(), dict(self.classes), self.room, self.budget
+        data, classes, self.room, self.budget = self.backup or now
+        self.classes, self.backup = dict(classes), now
+        self.learner.restore(data)
+
     @precondition(lambda self: self.classes)
     @rule()
     def reopen(self):
@@ -118,6 +134,7 @@ class Life(RuleBasedStateMachine):
     def the_file_is_the_model_and_keeps_its_budget(self):
         report, data = self.learner.memory_report(), self.path.read_bytes()
         assert encode(self.learner._store.model) == data
+        assert self.revisions.setdefault(report.revision, data) == data
         assert report.file_bytes == len(data) <= report.budget_bytes == self.budget
         assert report.classes_left == self.room - len(self.classes)
         assert list(self.path.parent.iterdir()) == [self.path]

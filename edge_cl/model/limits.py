@@ -13,7 +13,7 @@ from ..errors import BudgetExceeded
 from ..extractors.extractor import MAX_DIM
 from ..inputs.sizes import format_size
 from .file_format import DISTANCES_BYTES, HEADER_BYTES, RECORD_BYTES, file_bytes, planned_bytes
-from .history_format import RESERVED_BYTES, shortened
+from .history_format import RESERVED_BYTES, encode_history, shortened
 from .state import (
     MAX_BUDGET_BYTES,
     MAX_CLASSES,
@@ -163,12 +163,25 @@ def check_room(sizing: Sizing, model: Model, new_classes: int = 1) -> None:
 
 
 def fitted(model: Model, sizing: Sizing) -> Model:
-    """Inside its budget. The history may have the bytes that the classes would leave if packed."""
+    """Inside its budget. Classes give way to the history, but never by more than their plan."""
     unused_bytes = sum(MAX_LABEL_BYTES - len(label.encode()) for label in model.labels)
     packed = full_bytes(sizing, model.views, model.plan, len(model.classes)) - unused_bytes
-    spare_bytes = max(model.budget_bytes - packed, 0)
-    shift_bytes = min(model.budget_bytes // SHIFT_SHARE, spare_bytes // 2)
-    return sizing.compact(shortened(model, RESERVED_BYTES + spare_bytes, shift_bytes))
+    spare_bytes, shift_bytes = (
+        max(model.budget_bytes - packed, 0),
+        model.budget_bytes // SHIFT_SHARE,
+    )
+    short = shortened(model, RESERVED_BYTES + spare_bytes, min(shift_bytes, spare_bytes // 2))
+    compact = sizing.compact(short)
+    if short == model:
+        return compact
+    # Classes of few images take less than their plan, and the history may have that too.
+    room_bytes = model.budget_bytes - file_bytes(compact) + len(encode_history(compact))
+    pairs = zip(compact.classes, model.classes, strict=True)
+    classes = tuple(replace(record, lessons=whole.lessons) for record, whole in pairs)
+    whole = replace(
+        compact, classes=classes, retired_ids=model.retired_ids, forgotten=model.forgotten
+    )
+    return shortened(whole, room_bytes, shift_bytes)
 
 
 def first_fault(model: Model, sizing: Sizing) -> str | None:
