@@ -1,7 +1,7 @@
 """A station on videos that are composed from eth80's objects and the meter's digits."""
 
+import os
 import socket
-import statistics
 import tempfile
 import time
 from collections import Counter
@@ -146,8 +146,10 @@ def small(picture: Image.Image) -> Image.Image:
     return picture
 
 
-def release_to_answer(model: Path, views: Views, labels: Sequence[str]) -> Iterator[float]:
-    """Seconds, through the HTTP API, with a network camera at 30 frames a second."""
+def release_to_answer(
+    model: Path, views: Views, labels: Sequence[str]
+) -> Iterator[tuple[float, float]]:
+    """Seconds on the clock and of the processor, through the API, with a network camera."""
     scene = Scene(drift=0)
     empty = encoded(scene.frame(0).pixels)
     with (
@@ -168,12 +170,17 @@ def release_to_answer(model: Path, views: Views, labels: Sequence[str]) -> Itera
             lesson = station.http("POST", "lessons", {"label": label, "seconds": 10})["lesson"]
             time.sleep(3)
             camera.picture = cycle(shots[:1]).__next__
-            start_s = time.monotonic()
+            start_s, start_cpu_s = time.monotonic(), cpu_s(station.process.pid)
             station.http("POST", f"lessons/{lesson}/commit")
             eventually(lambda label=label: in_view() == [label])
-            yield time.monotonic() - start_s
+            yield time.monotonic() - start_s, cpu_s(station.process.pid) - start_cpu_s
             camera.picture = lambda: empty
             eventually(lambda: not in_view())
+
+
+def cpu_s(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def ram_mb(pid: int, key: str = "VmRSS") -> float:
@@ -258,7 +265,7 @@ def print_sorting(extractor: Extractor, views: Views, belts: Sequence[str]) -> N
         for name in belts:
             belt = list(BELTS).index(name)
             tally = sorting(extractor, views, belt)
-            empty = empty_belt_events(extractor, Scene(BELTS[name], grain_step=24), 1500)
+            empty = empty_belt_events(extractor, Scene(BELTS[name], grain_step=24), 600)
             shares = [
                 100 * tally[f"{g} right"] / tally[g] for g in ("taught", "other kind", "look-alike")
             ]
@@ -310,10 +317,13 @@ def main() -> None:
             )
         if "teaching" in args.only:
             labels = [label for kind in KINDS for label in views.objects(kind)[1:3]]
-            waits = list(release_to_answer(model, views, labels))
-            print(
-                f"Release to answer: median {statistics.median(waits):.2f} s,",
-                f"longest {max(waits):.2f} s\n",
+            clock, cpu = np.array(list(release_to_answer(model, views, labels))).T
+            print_table(
+                ["Release to answer", "Median, ms", "Longest, ms"],
+                [
+                    (name, 1000 * np.median(s), 1000 * s.max())
+                    for name, s in (("clock", clock), ("processor", cpu))
+                ],
             )
         if "soak" in args.only:
             shown = [

@@ -192,6 +192,8 @@ class ThingWatcher:
         is_new = thing.changed(crop) or not thing.votes
         thing.votes.append(thing.recognise(crop) if is_new else thing.votes[-1])
         thing.seen = crop, box, frame
+        if thing.reported and not thing.replaced:  # No event depends on it: one look is enough.
+            thing.votes *= VOTES
         if not thing.decided:
             return
         before, thing.answer = thing.answer, thing.winner()
