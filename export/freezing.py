@@ -20,7 +20,7 @@ from ..methods.interface import TAIL
 from ..prediction import Predictor
 from .frozen_framing import resized
 from .frozen_scorers import FrozenScorer, frozen_scorer
-from .graph import FEATURES, Algebra, as_model
+from .graph import FEATURES, Algebra, as_model, name_nodes
 from .layers import PIXELS
 from .portable import without_integers
 from .sources.surgery import upgraded
@@ -54,6 +54,7 @@ def frozen(learner: Learner, frame: Size | None = None, *, integer: bool = False
         shape = [batch, len(model.classes)] if name == "probabilities" else [batch]
         result.graph.output.append(helper.make_tensor_value_info(name, kind, shape))
     graph.append_to(result.graph)
+    name_nodes(result.graph)
 
     facts = {
         "labels": model.labels,

@@ -92,6 +92,12 @@ class Algebra(Graph):
         return self.node("GatherElements", x, columns, axis=1)
 
 
+def name_nodes(graph: onnx.GraphProto) -> None:
+    """Older onnxruntimes name the nodes that they fuse after these, and then refuse twins."""
+    for node in graph.node:
+        node.name = node.name or f"{node.op_type} to {node.output[0]}"
+
+
 def as_model(graph: onnx.GraphProto) -> onnx.ModelProto:
     opsets = [helper.make_opsetid("", OPSET)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)

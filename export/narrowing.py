@@ -11,7 +11,7 @@ from ..errors import BadArgument, BadImage
 from ..flows.features import wants_root
 from ..flows.gaussian import principal_rows
 from ..inputs.numbers import whole_number
-from .graph import FEATURES, Algebra
+from .graph import FEATURES, Algebra, name_nodes
 from .views import set_views, views_of
 
 Method = Literal["project", "select"]
@@ -57,6 +57,7 @@ def narrow(model: onnx.ModelProto, features: Array, width: int, method: Method) 
         kept = np.hstack([part @ basis.T for part, basis in zip(parts, bases, strict=True)])
     g.rename(output, FEATURES)
     g.append_to(model.graph)
+    name_nodes(model.graph)
     model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = width
     set_views(model, dict(zip(views, shares, strict=False)))
     return float(kept.var(axis=0).sum() / x.var(axis=0).sum())

@@ -125,7 +125,8 @@ def test_what_is_exported_and_frozen_here_loads_there(python_there, train, tmp_p
     files += [default_extractor(preset).path for preset in PRESETS]
     for number, extractor in enumerate(files[:2]):
         learner = Learner.create(None, extractor)
-        learner.learn_class(train / "bolt")
+        for label in LABELS[:2]:
+            learner.learn_class(train / label)
         files.append(tmp_path / f"frozen{number}.onnx")
         files[-1].write_bytes(frozen(learner))
     script = (
