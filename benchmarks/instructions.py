@@ -61,7 +61,7 @@ def counts(core: str, folder: Path, guest: dict) -> Iterator[list[object]]:
         yield [core, "{}x{}".format(*size), ours, ours - features, theirs, f"{ours / theirs:.2f}"]
 
 
-def main(data: Path, cores: list[str], extractor: Path | None) -> None:
+def main(data: Path, cores: list[str], model: Path | None) -> None:
     if not (python := os.environ.get("EDGE_CL_ARM_PYTHON", "").split()):
         raise SystemExit(__doc__)
     asked = "import json, sys; print(json.dumps({k: getattr(sys, k) for k in sys.argv[1:]}))"
@@ -78,8 +78,11 @@ def main(data: Path, cores: list[str], extractor: Path | None) -> None:
         shutil.copytree(ROOT / "quantization", folder / "edge_cl/quantization")
         shutil.copy(usual.__file__, folder)
         usual.write_head(folder / "head.npz")
-        lessons = [sorted(c.iterdir())[:20] for c in sorted(data.glob("cifar100/train/*"))]
-        teach(Learner.create(folder / "model.ecl", extractor or default_extractor()), lessons)
+        if model:
+            Learner.open(model, read_only=True).save_copy(folder / "model.ecl")
+        else:
+            lessons = [sorted(c.iterdir())[:20] for c in sorted(data.glob("cifar100/train/*"))]
+            teach(Learner.create(folder / "model.ecl", default_extractor()), lessons)
         photo = Image.open(min(data.glob("flowers/*/*/*"))).convert("RGB")
         np.savez(folder / "frames.npz", *(photo.resize(size) for size in SIZES))
         print_table(
@@ -91,5 +94,5 @@ def main(data: Path, cores: list[str], extractor: Path | None) -> None:
 if __name__ == "__main__":
     parser = argument_parser(__doc__)
     parser.add_argument("--cores", nargs="+", choices=PART_NUMBERS, default=list(PART_NUMBERS))
-    parser.add_argument("--extractor", type=Path, help="in place of the default preset")
+    parser.add_argument("--model", type=Path, help="in place of teaching CIFAR-100's classes")
     main(**vars(parser.parse_args()))

@@ -56,7 +56,7 @@ learner.learn_class(noise(learner.extractor, 2000), learner.labels[0], if_exists
 """
 
 
-clock = time.perf_counter
+clock, thread_counts = time.perf_counter, (1, 2)
 
 
 def cpu_seconds() -> float:
@@ -147,8 +147,9 @@ class Setup:
     @cached_property
     def jpegs(self) -> list[Path]:
         files = [self.folder / f"{number}.jpg" for number in range(500)]
-        for file, picture in zip(files, self.pictures((800, 600), len(files)), strict=True):
-            picture.save(file, quality=90)
+        if not files[-1].exists():
+            for file, picture in zip(files, self.pictures((800, 600), len(files)), strict=True):
+                picture.save(file, quality=90)
         return files
 
     @cached_property
@@ -190,7 +191,10 @@ class Setup:
 def paced(setup: Setup) -> Rows:
     """A pause and a fresh frame before each call, as a camera gives them, so caches are cold."""
     yield ["A frame every 33 ms: median ms (99th percentile)", *RACE[:-2]]
-    for size, threads in [*((size, 1) for size in SIZES), (SIZES[1], 2)]:
+    for size, threads in [
+        *((size, 1) for size in SIZES),
+        *((SIZES[1], n) for n in thread_counts[1:]),
+    ]:
         frames = setup.frames(size)
         frame, coming = frames[0].copy(), cycle(frames)
 
@@ -205,7 +209,7 @@ def paced(setup: Setup) -> Rows:
 
 def frames(setup: Setup) -> Rows:
     yield ["Frames back to back: median ms", *RACE]
-    for threads in (1, 2):
+    for threads in thread_counts:
         sides = setup.contenders(threads).items()
         for size in SIZES:
             work = {name: each(side.predict, setup.frames(size)) for name, side in sides}
@@ -221,7 +225,7 @@ def jpegs(setup: Setup) -> Rows:
     # With a sensor's noise, which costs a decoder time.
     pixels = np.random.default_rng(0).normal(next(setup.pictures((4000, 3000))), 3)
     Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(large, quality=90)
-    for threads in (1, 2):
+    for threads in thread_counts:
         sides = setup.contenders(threads)
         work = {name: each(side.predict, setup.jpegs[:30]) for name, side in sides.items()}
         yield ["800x600", threads, *compared(race(work, 3, 30))]
@@ -236,7 +240,7 @@ def jpegs(setup: Setup) -> Rows:
 
 def lessons(setup: Setup) -> Rows:
     yield ["Lessons of 800x600 JPEGs, saved: median ms", *RACE]
-    for threads in (1, 2):
+    for threads in thread_counts:
         sides = setup.contenders(threads)
         for case, count, if_exists in (
             ("`learn_class` of 20", 20, "replace"),
@@ -335,5 +339,5 @@ if __name__ == "__main__":
     parser.add_argument("--cpu-time", action="store_true", help="for a machine that is busy")
     arguments = vars(parser.parse_args())
     if arguments.pop("cpu_time"):
-        clock = cpu_seconds
+        clock, thread_counts = cpu_seconds, (1,)  # It cannot show what a second thread gains.
     main(**arguments)
