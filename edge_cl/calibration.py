@@ -23,7 +23,7 @@ USUAL_DEVIATION, PRIOR_IMAGES = 0.25, 3
 BURST_MARGIN = 0.4  # The world alters an object in more ways than a lesson's copies do.
 # Distances fall as these powers of the count of images, and half as fast at so many images.
 OWN_POWER, SPAN_POWER, SATURATION = 0.35, 1.1, 40
-FADING = 2  # Earlier lessons were judged by a class that knew less, so they fade faster.
+FADING = 3  # Earlier lessons were judged by a class that knew less, so they fade faster.
 MEMORY = 0.8  # a lesson; earlier ones were judged against fewer classes
 SHARPNESS_MEMORY = 0.97
 

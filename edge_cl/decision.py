@@ -78,7 +78,8 @@ class Novelty(NamedTuple):
         """Of `distances`, only what is the same for every image of the class is used."""
         means, deviations = np.array([(each.mean, each.deviation) for each in stats]).T
         views, share = distances.view_weights, calibration.field_span_weight or SPAN_WEIGHT
-        share *= bool(distances.directions and calibration.images)
+        # A single direction is noisy evidence, and none is no evidence.
+        share *= min(distances.directions, 2) / 2 * bool(calibration.images)
         joined = np.append((1 - share) * views / _deviation_of_sum(views), share)
         joined /= _deviation_of_sum(np.array([share, 1 - share])) * calibration.spread
         far = np.eye(len(joined))[0]

@@ -27,8 +27,8 @@ def accepted(learner, images):
 def test_after_calibrating_accept_rate_holds_in_the_field(path, rate):
     learner, unseen = taught(path, 6, dim=DIM), of_all(100, 2)
     before = learner.snapshot().classes
-    result = learner.calibrate(of_all(40, 1))
-    assert result.images == 240
+    result = learner.calibrate(of_all(120, 1))
+    assert result.images == 720
     assert result.accepted_before < 0.5
     assert learner.snapshot().classes == before
     assert accepted(Learner.open(path, accept_rate=rate), unseen) == pytest.approx(rate, abs=0.06)

@@ -17,7 +17,7 @@ RANK, FOLD_RANK = 128, 64  # of the scatter of a lesson and of a fold; they boun
 # The constants below have rows in `python -m benchmarks.ablation`.
 SHIFT_WEIGHT = 0.3  # what an altered copy adds to the scatter, beside a real image
 BURST = 0.5  # A burst's images differ by less than this share of what altering one does.
-TWIN = 0.2  # Twins differ by less than this share of the lesson's typical distance.
+TWIN = 0.65  # Twins differ by less than this share of the lesson's typical distance.
 MAX_WORTH = 20  # held-out images; those of one lesson are too alike to prove more
 
 COMPARED = 512  # images that are compared with each other at once
@@ -83,14 +83,16 @@ class TrainingSet:
                 Fold(self.copies[numbers == fold], every, self._moments(every, numbers != fold))
                 for fold in range(min(FOLDS, len(self.copies)))
             ]
-        # Runs of neighbouring images, because the frames of a camera give each other away.
+        # Twins and neighbouring frames give each other away, so they are held out together.
         groups = twin_groups(self.sample[:, : self.widths[0]])
         count = min(FOLDS, groups.max() + 1)
         if count == 1 and not adding:
             return []
-        numbers = groups * count // (groups.max() + 1)
+        sizes = np.bincount(groups)
+        numbers = ((sizes.cumsum() - sizes / 2) * count // len(groups))[groups]
+        found = sorted(set(numbers.tolist()))  # np.unique imports a megabyte of code
         # In a long lesson, every other fold holds images enough.
-        wanted = range(count)[1::2] if self.rest[0].count and count > 1 else range(count)
+        wanted = found[1::2] if self.rest[0].count and count > 1 else found
         return [
             Fold(self.sample[~used], used, self._moments(used, used[self.origins]))
             for used in (numbers != fold for fold in wanted)
@@ -132,12 +134,17 @@ def mean_square(rows: Array) -> float:
 
 
 def twin_groups(x: Array) -> Array:
-    """Numbers from 0 up, in order of first appearance. Copies and near copies share theirs."""
+    """Numbers from 0 up, in order of first appearance. Images that resemble each other share one.
+
+    No group is larger than a fold, or a whole look of the class would be judged by another look.
+    """
     limit, groups, count = max(TWIN * typical_distance(x), 1e-5), np.full(len(x), -1), 0
+    most = max(len(x) // FOLDS, 2)
     for start in range(0, len(x), COMPARED):
         part, numbers = x[start : start + COMPARED], groups[start : start + COMPARED]
-        for row, twins in enumerate(squared_distances(part, part) <= limit):
+        for row, distances in enumerate(squared_distances(part, part)):
             if numbers[row] < 0:
-                numbers[twins & (numbers < 0)] = numbers[row] = count
+                twins = np.flatnonzero((distances <= limit) & (numbers < 0))
+                numbers[twins[distances[twins].argsort()[:most]]] = numbers[row] = count
                 count += 1
     return groups

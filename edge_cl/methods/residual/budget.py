@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...model.file_format import class_bytes, file_bytes
+from ...model.file_format import file_bytes
 from ...model.limits import RamUse, Shape, Sizing, full_bytes
 from ...model.state import ClassRecord, Model, Plan
 from ...quantization import MAX_BITS, MIN_BITS, packed_bytes, quantize, rotated
-from .fit import moments_of, pool, pooled_plan, with_late_share
+from .fit import moments_of, pool, with_late_share
 from .packing import (
     ClassGaussian,
     Covariance,
@@ -153,7 +153,7 @@ def _without_forgotten(model: Model) -> Model:
         return model
 
     def pooled_again(at: int, shared: Shared, plan: Plan) -> Shared:
-        moving, plan = Covariance.empty(model.widths[at]), pooled_plan(shared, plan)
+        moving = Covariance.empty(model.widths[at])
         for moments in (moments_of(of[at].gaussian(shared)) for of in present):
             moving = pool(moving, moments.rows, moments.scatter, max(moments.count - 1, 0.5), plan)
         return replace(shared, moving=moving, classes=len(present))
@@ -164,22 +164,23 @@ def _without_forgotten(model: Model) -> Model:
 def _step_down(model: Model) -> Model:
     """Step classes down a form until the file fits. The one taught last goes last.
 
-    When all are packed, the moving covariance gives up rows.
+    The moving covariance gives up half of its rows before a late class is packed, because the frame
+    may not suit that class. It gives up the others when all classes are packed.
     """
     latest = [class_id for class_id, _ in model.recent_lessons[-1:]]
-    excess = file_bytes(model) - model.budget_bytes
-    while excess > 0:
+    while (excess := file_bytes(model) - model.budget_bytes) > 0:
         views = shared_of(model)
-        unpacked = [r for r in model.classes if views_of(r)[0].form is not Form.PACKED]
-        record = min(unpacked, key=lambda r: (r.id in latest, views_of(r)[0].form), default=None)
-        form = Form(views_of(record)[0].form + 1) if record else Form.PACKED
-        if record and (form is not Form.PACKED or views[0].frame):
-            smaller = _requantize(record, views, form, model)
-            model = model.with_class(smaller)
-            excess -= class_bytes(record) - class_bytes(smaller)
+        forms = {r.id: views_of(r)[0].form for r in model.classes}
+        unpacked = [r for r in model.classes if forms[r.id] is not Form.PACKED]
+        record = min(unpacked, key=lambda r: (r.id in latest, forms[r.id]), default=None)
+        packing = record is not None and forms[record.id] is Form.DRAFT
+        rank, half = views[0].moving.factor.rank, model.plan.shared_rank // 2
+        if packing and not views[0].frame:
+            model = _settle(model)
+        elif record is None or (packing and views_of(record)[0].late and rank > half):
+            model = with_shared(model, _cut(views, excess, half / rank if record else 0.0))
         else:
-            model = with_shared(model, _cut(views, excess)) if views[0].frame else _settle(model)
-            excess = file_bytes(model) - model.budget_bytes
+            model = model.with_class(_requantize(record, views, Form(forms[record.id] + 1), model))
     return model
 
 
@@ -197,10 +198,10 @@ def _settle(model: Model) -> Model:
     return with_shared(model, list(map(settled, numbers, shared_of(model), plans_of(model))))
 
 
-def _cut(views: Sequence[Shared], excess_bytes: int) -> list[Shared]:
+def _cut(views: Sequence[Shared], excess_bytes: int, least_share: float) -> list[Shared]:
     """With the last rows of each moving covariance dropped."""
     size = sum(len(part.data) for shared in views for part in shared.moving.factor)
-    kept = max(1 - excess_bytes / size, 0.0)
+    kept = max(1 - excess_bytes / size, least_share)
 
     def cut(moving: Covariance) -> Covariance:
         rank, bits = int(kept * moving.factor.rank), moving.factor.bottom.bits
@@ -213,7 +214,7 @@ def _as_moving(shared: Shared, plan: Plan) -> Covariance:
     nothing = Covariance.empty(shared.layer.basis.shape[1])
     degrees = shared.degrees_of_freedom
     rows, trace = shared.layer.basis * math.sqrt(degrees), shared.total_variance * degrees
-    return pool(nothing, rows, trace, degrees, pooled_plan(Shared(nothing), plan))
+    return pool(nothing, rows, trace, degrees, plan)
 
 
 def as_draft(

@@ -21,7 +21,7 @@ from ...flows.gaussian import Moments, principal_rows
 from ...model.history import Taught
 from ...model.state import ClassRecord, DistanceStats, Model, Plan
 from .budget import MAX_SHARED_RANK, as_draft
-from .fit import moments_of, pool, pooled_plan, solve
+from .fit import moments_of, pool, solve
 from .packing import (
     Form,
     Shared,
@@ -78,7 +78,7 @@ def import_classes(
         left = (trace - _energy(own)) * _energy(rows) / (other.total_variance * total or 1)
         rest = _excess(rows, _scatter(shared)[0], degrees / (total or 1))
         rows = np.vstack([own, _at_energy(rest, max(left, 0))])
-        moving = pool(shared.moving, rows, trace, degrees, pooled_plan(shared, plan))
+        moving = pool(shared.moving, rows, trace, degrees, plan)
         return replace(shared, moving=moving, classes=shared.classes + len(copied))
 
     return with_shared(model, list(map(pooled, ours, theirs, gains, plans_of(model))))

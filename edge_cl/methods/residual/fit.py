@@ -59,9 +59,7 @@ def learn(model: Model, record: ClassRecord, data: TrainingSet, steps: int | Non
             lesson = replace(known, rows=known.rows[:0], scatter=0.0).merged(lesson)
             # A new class spends one image on its mean, unless altered copies vary around it.
             degrees = data.images - (not adding) * data.images / (data.images + len(data.copies))
-            moving = pool(
-                shared.moving, lesson.rows, lesson.scatter, degrees, pooled_plan(shared, plan)
-            )
+            moving = pool(shared.moving, lesson.rows, lesson.scatter, degrees, plan)
             shared = replace(shared, moving=moving, classes=shared.classes + (not adding))
         after.append(shared)
 
@@ -112,13 +110,6 @@ def moments_of(gaussian: ClassGaussian) -> Moments:
     return Moments(count, gaussian.mean, gaussian.factor * scales, gaussian.total_variance * count)
 
 
-def pooled_plan(shared: Shared, plan: Plan) -> Plan:
-    """For the moving covariance. Beside a frame it has half the rows, to keep predicting quick."""
-    rank = plan.shared_rank // 2 if shared.frame else plan.shared_rank
-    bits = max(plan.shared_bits, min(2 * plan.shared_bits, MOVING_BITS))
-    return plan._replace(shared_rank=rank, shared_bits=bits)
-
-
 def pool(old: Covariance, rows: Array, trace: float, degrees: float, plan: Plan) -> Covariance:
     """With more within-class scatter, of which rowsᵀ·rows is the top."""
     if not degrees:
@@ -127,15 +118,16 @@ def pool(old: Covariance, rows: Array, trace: float, degrees: float, plan: Plan)
     kept = math.sqrt(old.degrees_of_freedom / total)
     # This is a lesson's peak in RAM, so nothing is held beside the stack.
     rows = np.vstack([old.factor.values() * kept, rows / math.sqrt(total)])
-    factor = Factor.of(principal_rows(rows, plan.shared_rank), plan.shared_rank, plan.shared_bits)
+    bits = max(plan.shared_bits, min(2 * plan.shared_bits, MOVING_BITS))
+    factor = Factor.of(principal_rows(rows, plan.shared_rank), plan.shared_rank, bits)
     return Covariance(factor, (old.total_variance * old.degrees_of_freedom + trace) / total, total)
 
 
 def with_late_share(model: Model) -> Model:
-    """The moving covariance counts by its classes, but less if the budget has cut its rows."""
+    """The moving covariance counts by its classes, but less once it has lost half its rows."""
     late = sum(views_of(record)[0].late for record in model.classes) / len(model.classes)
     share, views = max(late, min(LATE_WEIGHT * late, 0.5)), shared_of(model)
-    moving, rank = views[0].moving, pooled_plan(views[0], model.plan).shared_rank
+    moving, rank = views[0].moving, model.plan.shared_rank // 2
     share *= min(moving.factor.rank / max(min(rank, moving.degrees_of_freedom), 1), 1)
     return with_shared(model, [replace(shared, late_share=share) for shared in views])
 

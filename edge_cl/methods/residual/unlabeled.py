@@ -13,7 +13,7 @@ from ...flows.features import split
 from ...flows.gaussian import Moments
 from ...model.state import Model
 from ..training_set import RANK
-from .fit import moments_of, pool, pooled_plan, solve
+from .fit import moments_of, pool, solve
 from .packing import Form, StoredClass, plans_of, shared_of, views_of, with_shared, with_views
 from .score import SharedTables, tables_of
 
@@ -38,12 +38,15 @@ def learn(model: Model, vectors: Array) -> Model:
         rows = rows[weights[rows] > MIN_WEIGHT * weights.max()]
         for at, x in enumerate(split(vectors[rows].astype(np.float32), model.widths)):
             old, lesson = views[at], Moments.of(x, weights[rows]).principal(RANK)
-            gaussian = solve(moments_of(old.gaussian(shared[at])).merged(lesson), plans[at])
+            # The class takes their mean alone. With their directions it would take in look-alikes.
+            known = moments_of(old.gaussian(shared[at]))
+            gaussian = solve(known.merged(replace(lesson, rows=lesson.rows[:0])), plans[at])
             new = StoredClass.of(gaussian, Form.FINE, plans[at])
             views[at] = replace(new, trained=old.trained, late=old.late, rounded=old.rounded)
             if old.late or not shared[at].frame:
-                plan = pooled_plan(shared[at], plans[at])
-                moving = pool(shared[at].moving, lesson.rows, lesson.scatter, lesson.count, plan)
+                moving = pool(
+                    shared[at].moving, lesson.rows, lesson.scatter, lesson.count, plans[at]
+                )
                 shared[at] = replace(shared[at], moving=moving)
         model = model.with_class(with_views(record, views))
     return with_shared(model, shared)
