@@ -34,7 +34,7 @@ from .data import (
     teach,
 )
 from .peers import PEERS
-from .plot import OURS, SHOTS, Results, draw
+from .plot import OURS, SHOTS, TITLES, Results, draw
 
 RESNET = "cifar100_resnet34"
 CIFAR_SETS = ("cifar100", RESNET)
@@ -138,8 +138,9 @@ def collected(all_cases: list[Case]) -> Results:
 
 def report(results: Results) -> None:
     def table(title: str, columns: dict[str, tuple[str, int | None, int]]) -> None:
-        """A column is a set, the images a class, and which part of the result it shows."""
-        rows = []
+        """A column is a set, the images a class, and the part of the result that it shows."""
+        measured, rows = {(name, shots) for name, _, shots in results}, []
+        columns = {heading: column for heading, column in columns.items() if column[:2] in measured}
         for learner in (*LEARNERS, *PEERS):
             found = [(results.get((name, learner, n)), part) for name, n, part in columns.values()]
             cells = ["" if r is None else f"{r[1]:,.0f}" if part else r[0] for r, part in found]
@@ -151,7 +152,7 @@ def report(results: Results) -> None:
         table(f"{shots or 'All'} images", {name: (name, shots, 0) for name in (*REAL_SETS, "mean")})
     for name in CIFAR_SETS:
         columns = {f"{shots or 'All'} images": (name, shots, 0) for shots in SHOTS}
-        table(name, columns | {"Bytes": (name, None, 1)})
+        table(TITLES[name], columns | {"Bytes": (name, None, 1)})
 
 
 def main(

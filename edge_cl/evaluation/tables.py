@@ -92,5 +92,5 @@ def _size_row(option: Option) -> list[str]:
     detail = (
         f"shared {plan.shared_rank} at {plan.shared_bits}, "
         f"class {plan.class_rank} at {plan.class_bits}, means at {plan.mean_bits}"
-    )
+    ) + f", {plan.views} views" * (plan.views > 1)
     return [budget, f"{option.shared_bytes:,} B", f"{option.bytes_per_class:,} B", most, detail]
