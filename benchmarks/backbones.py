@@ -105,6 +105,6 @@ if __name__ == "__main__":
     parser = argument_parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=sources, default=sources)
     parser.add_argument("--again", action="store_true", help="teach anew, from the saved features")
-    header = ["Source", "Features", "MiB", "Million multiply-adds", "ms"]
-    header += [f"{name}, {budget}" for name, budget, _ in COLUMNS]
+    header = ["`edge-cl export`", "Features", "MiB", "Million multiply-adds", "ms"]
+    header += [f"{name}, {budget}".removesuffix(", 1MiB") for name, budget, _ in COLUMNS]
     print_table(header, rows(**vars(parser.parse_args())))
