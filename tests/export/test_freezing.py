@@ -10,7 +10,7 @@ import pytest
 from helpers import DIM, cluster, picture_folders, pictures, taught, tiny_onnx
 from PIL import Image
 
-from edge_cl import Extractor, Learner, NoClasses
+from edge_cl import BadArgument, Extractor, Learner, NoClasses
 from edge_cl.export import freezing
 from edge_cl.export.freezing import frozen
 from edge_cl.export.frozen_framing import resized
@@ -175,10 +175,16 @@ def test_whole_frames_through_the_default_extractor(run, data, path):
     assert len(set(assert_agrees(Learner.open(path), frames, (640, 480))["class_id"])) >= 5
 
     command = "freeze", path, "-o", path.with_suffix(".onnx"), "--frame"
-    assert "region is 120x200" in run(*command, "200x200", code=2)[1]
     (result,), _ = run(*command, "640x480", "--check", data / "flowers/train/roses", "--json")
     assert (result["input_shape"], result["region"]) == (["n", 480, 640, 3], [0, 0, 1, 1])
     assert (result["checked"], result["differing"]) == (60, [])
+
+
+def test_a_sampled_extractor_cannot_enlarge_in_the_graph(fast):
+    learner = Learner.create(None, fast, region=(0.2, 0, 0.8, 1))
+    learner.learn_class(pictures(0, 2))
+    with pytest.raises(BadArgument, match="region is 120x200"):
+        frozen(learner, (200, 200))
 
 
 @pytest.fixture
