@@ -28,7 +28,6 @@ MEMORY = 0.8  # a lesson; earlier ones were judged against fewer classes
 SHARPNESS_MEMORY = 0.97
 
 SETTLED_IMAGES = 5  # The limit of a smaller class is mostly a guess, which any lesson may narrow.
-MIN_SPREAD = 0.5
 OUTLIER = 3  # deviations, beyond which a distance counts as if it lay there
 # One vector says nothing of how its class varies, so only what is plainly unlike it is refused.
 UNKNOWN = DistanceStats(math.log(0.6), 0.3)
@@ -126,11 +125,12 @@ def _with_novelty(calibration: Calibration, distances: Distances, stats: Stats) 
     # Limits lie above the middle, and the two sides are often unlike.
     variance = 2 * float(np.square(novelty.parts(distances)[0].clip(0, OUTLIER)).mean())
     variance += (calibration.spread**2 - variance) * (1 - worth / (images + MAX_WORTH))
+    # These very images gave the class its deviations, so they cannot show that those are too wide.
     return replace(
         calibration,
         images=images,
         log_span_scale=log_scale,
-        spread=max(math.sqrt(variance), MIN_SPREAD),
+        spread=max(math.sqrt(variance), 1.0),
     )
 
 

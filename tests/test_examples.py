@@ -72,7 +72,7 @@ def photos(tmp_path_factory):
 
 
 def test_camera_loop(model, tmp_path):
-    scenes = [(EMPTY, 7), ("bolt", 7), ("gear", 1), (EMPTY, 7), ("gear", 7), ("plate", 7)]
+    scenes = [(EMPTY, 12), ("bolt", 7), ("gear", 1), (EMPTY, 12), ("gear", 7), ("plate", 7)]
     pictures = (picture for part, count in scenes for picture in frames(part, count, seed=2))
     output = example("camera_loop.py", model, "--source", video(tmp_path / "run.avi", pictures))
     assert output.splitlines() == [EMPTY, "bolt", EMPTY, "gear", "none of these"]
