@@ -49,17 +49,16 @@ def drift(cifar: DataSet) -> Rows:
 
 
 def parts(cifar: DataSet) -> Rows:
-    task = cifar.task()
-    for budget in ("256KiB", "1MiB"):
-        together, in_rounds = new_learner(task, budget=budget), new_learner(task, budget=budget)
-        for place, lesson in enumerate(task.lessons):
-            for part in range(5):
-                together.learn_class(lesson[part::5], str(place))
+    task, budget = cifar.task(shots=100), "256KiB"
+    together, in_rounds = new_learner(task, budget=budget), new_learner(task, budget=budget)
+    for place, lesson in enumerate(task.lessons):
         for part in range(5):
-            teach(in_rounds, [lesson[part::5] for lesson in task.lessons])
-        whole = accuracy(taught(task, budget=budget), task)
-        yield f"At once → in five parts, {budget}", change(whole, accuracy(together, task))
-        yield "At once → five rounds over all classes", change(whole, accuracy(in_rounds, task))
+            together.learn_class(lesson[part::5], str(place))
+    for part in range(5):
+        teach(in_rounds, [lesson[part::5] for lesson in task.lessons])
+    whole = accuracy(taught(task, budget=budget), task)
+    yield f"100 images at once → in five parts, {budget}", change(whole, accuracy(together, task))
+    yield "At once → five rounds over all classes", change(whole, accuracy(in_rounds, task))
     task = cifar.task(shots=30).first(20)
     singly = new_learner(task)
     for image in range(30):
@@ -104,18 +103,17 @@ def unlabeled(cifar: DataSet) -> Rows:
 
 
 def editing(cifar: DataSet) -> Rows:
-    task = cifar.task()
-    for budget in ("256KiB", "1MiB"):
-        learner = taught(task, budget=budget)
-        whole = accuracy(learner, task)
-        for kept in (90, 50, 0):
-            with tempfile.TemporaryDirectory() as folder:
-                other = teach(new_learner(task, budget=budget), task.lessons[kept:], kept)
-                other.save_copy(Path(folder, "other.ecl"))
-                merged = taught(task.first(kept), budget=budget)
-                merged.merge(Path(folder, "other.ecl"), on_conflict="renumber")
-            name = f"Learned here → {100 - kept} of 100 merged in, {budget}"
-            yield name, change(whole, accuracy(merged, task))
+    task = cifar.task(shots=100)
+    learner = taught(task)
+    whole = accuracy(learner, task)
+    for kept in (90, 50):
+        with tempfile.TemporaryDirectory() as folder:
+            other = teach(new_learner(task), task.lessons[kept:], kept)
+            other.save_copy(Path(folder, "other.ecl"))
+            merged = taught(task.first(kept))
+            merged.merge(Path(folder, "other.ecl"), on_conflict="renumber")
+        name = f"100 images, learned here → {100 - kept} of 100 classes merged in"
+        yield name, change(whole, accuracy(merged, task))
     for budget in ("4MiB", "256KiB", "64KiB"):
         learner.resize(budget)
         yield f"Learned in 1MiB → resized on to {budget}", change(whole, accuracy(learner, task))
@@ -126,12 +124,12 @@ def churn(cifar: DataSet) -> Rows:
     for lasting in (10, 90):
         learner = taught(task.first(lasting))
         before = accuracy(learner, task.first(lasting))
-        for cycle in range(1000):
+        for cycle in range(200):
             learner.learn_class(task.lessons[lasting + cycle % (100 - lasting)][:30], "passing")
             learner.forget("passing")
         after = accuracy(learner, task.first(lasting))
         yield (
-            f"{lasting} classes → after 1,000 more are learned and forgotten",
+            f"{lasting} classes → after 200 more are learned and forgotten",
             change(before, after),
         )
 

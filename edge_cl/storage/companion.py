@@ -66,7 +66,8 @@ def check_match(model: Model, extractor: Extractor) -> None:
     if (extractor.identity, *extractor.views.values()) != (model.extractor_identity, *model.views):
         raise ExtractorMismatch(
             f"the model was taught with the extractor {model.extractor_identity[:8]} "
-            f"({model.dim} features), and this is another one: {extractor}"
+            f"({model.dim} features), and this is another one: {extractor}. Leave the "
+            "extractor out to use the one beside the model, or name its preset, such as 'fast'"
         )
 
 

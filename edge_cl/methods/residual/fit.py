@@ -34,6 +34,7 @@ from .train import DEFAULT_STEPS, train
 LATE_WEIGHT = 4
 # The moving covariance is rounded again at every lesson, so it gets twice the planned bits, up to:
 MOVING_BITS = 6
+MIN_GROWTH = 1 / 400  # A smaller addition changes it less than rounding it again would.
 # Each held-out image that is scored unpacks its shortlist. A model with many classes has had
 # lessons enough to calibrate on, so it scores only a few images of each further one.
 MANY_CLASSES, FEW_SCORED, MAX_SCORED = 16, 8, 40
@@ -54,7 +55,8 @@ def learn(model: Model, record: ClassRecord, data: TrainingSet, steps: int | Non
     after, gaussians = [], []
     for shared, known, lesson, plan in zip(before, earlier, data.moments(), plans, strict=True):
         gaussians.append(solve(known.merged(lesson), plan))
-        if late or not shared.frame:
+        slight = adding and data.images < MIN_GROWTH * shared.moving.degrees_of_freedom
+        if (late or not shared.frame) and not slight:
             # How far the new images lie from the old ones is scatter too.
             lesson = replace(known, rows=known.rows[:0], scatter=0.0).merged(lesson)
             # A new class spends one image on its mean, unless altered copies vary around it.
@@ -86,12 +88,14 @@ def learn(model: Model, record: ClassRecord, data: TrainingSet, steps: int | Non
     metrics = _pooled_metrics(before, shared_of(taught), folds, data.images, late)
     tables = tables_with(model, model.rivals_of(record), trials, metrics)
     steps = DEFAULT_STEPS if steps is None else steps
-    missing = shortfall(gaussians[0].count, [trial[0].count for trial in trials])
     trained, descent = train(tables, folds, start, record.images, steps)
     views = [replace(view, trained=each) for view, each in zip(views, trained, strict=True)]
     tables.log_weights[tables.stored :] = [each.log_weight for each in trained]
     taught = taught.with_class(with_views(record, views))
-    return Fit(taught, descent.loss_before, descent.loss_after, _judge(tables, folds, missing))
+    missing = shortfall(gaussians[0].count, [trial[0].count for trial in trials])
+    scored = 0 if adding else FEW_SCORED if tables.stored > MANY_CLASSES else MAX_SCORED
+    held_out = _judge(tables, folds, missing, scored)
+    return Fit(taught, descent.loss_before, descent.loss_after, held_out)
 
 
 def solve(moments: Moments, plan: Plan) -> ClassGaussian:
@@ -153,9 +157,8 @@ def _pooled_metrics(
     return metrics
 
 
-def _judge(tables: Tables, folds: Sequence[Fold], missing: float) -> HeldOut:
-    most = FEW_SCORED if tables.stored > MANY_CLASSES else MAX_SCORED
-    step = -(-sum(len(fold.held) for fold in folds) // most)
+def _judge(tables: Tables, folds: Sequence[Fold], missing: float, scored: int) -> HeldOut:
+    share = scored / sum(len(fold.held) for fold in folds)
     distances, nearest, scores = [], [], []
     for own, fold in enumerate(folds, tables.stored):
         among = np.append(np.arange(tables.stored), own)
@@ -163,5 +166,5 @@ def _judge(tables: Tables, folds: Sequence[Fold], missing: float) -> HeldOut:
         # Not the whole score: it favours a class whose variation the shared layer has not seen.
         first_pass = tables.shared_scores(fold.held)[:, among] @ tables.usual_weights
         nearest.append(first_pass.argmin(axis=1))
-        scores.append(tables.scores(fold.held[::step], among))
+        scores.append(tables.scores(fold.held[: math.ceil(share * len(fold.held))], among))
     return HeldOut(Distances.joined(distances), np.hstack(nearest), missing, np.vstack(scores))
