@@ -14,16 +14,13 @@ from .layers import PIXELS, Add, Backbone, Conv
 from .rounding import SIGNED_ZERO, choose_grids, rounded
 
 
-def integer_model(
-    backbone: Backbone, activity: dict[str, Activity], stem_channels: int = 12
-) -> onnx.ModelProto:
-    """`stem_channels` is 4 or 12. They give the same features, and 4 takes fewer products."""
+def integer_model(backbone: Backbone, activity: dict[str, Activity]) -> onnx.ModelProto:
     graph = _IntegerGraph(backbone, activity)
     for layer in backbone.layers:
         if isinstance(layer, Add):
             graph.tensors[layer.name] = graph.add(layer)
         elif layer.source == PIXELS:
-            graph.tensors[layer.name] = graph.stem(layer, stem_channels)
+            graph.tensors[layer.name] = graph.stem(layer, backbone.stem_channels)
         else:
             graph.tensors[layer.name] = graph.conv(layer)
     pooled = [graph.pooled(tap.layer) for tap in backbone.taps]

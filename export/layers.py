@@ -59,6 +59,7 @@ class Backbone:
     side: int
     pixel_mean: Array  # taken off before the first layer
     view_layers: tuple[str, ...] = ()  # the three maps that `add_views` takes, if it has views
+    stem_channels: int = 12  # of the 8-bit form; 4 gives the same features with fewer products
 
     @property
     def dim(self) -> int:

@@ -94,8 +94,8 @@ def preset_backbone(preset: str, weights: Weights | None = None) -> Backbone:
     from safetensors.numpy import load
 
     weights = weights or load(_download_weights(cache_folder() / f"{preset}.onnx"))
-    _, side, _, _, taps, _, view_layers, _ = PRESETS[preset]
-    return Backbone(mobilenet_layers(weights), taps, side, PIXEL_MEAN, view_layers)
+    _, side, _, _, taps, _, view_layers, stem_channels = PRESETS[preset]
+    return Backbone(mobilenet_layers(weights), taps, side, PIXEL_MEAN, view_layers, stem_channels)
 
 
 def serialized(model: "onnx.ModelProto", preset: str) -> bytes:
@@ -111,7 +111,7 @@ def _build(preset: str) -> bytes:
 
     backbone = preset_backbone(preset)
     if PRESETS[preset].integer:
-        model = integer_model(backbone, expected_activity(backbone), PRESETS[preset].stem_channels)
+        model = integer_model(backbone, expected_activity(backbone))
     else:
         model = float_model(backbone)
     return serialized(model, preset)

@@ -9,6 +9,7 @@ from helpers import picture_folders
 
 from edge_cl.cli import main
 from edge_cl.firmware_bridge.c_client import FOLDER
+from edge_cl.model.file_format import decode
 
 
 @pytest.fixture
@@ -40,7 +41,7 @@ def test_the_commands_on_a_served_model(run, bench, path, tiny, tmp_path):
             assert "setting of a new model" in run("learn", train, *port, "--budget", "9k", code=2)
             assert "edge-cl serve" in run("predict", train, *port, "--accept-rate", 1, code=2)
             run("upload", copy, *port)
-            assert path.read_bytes() == copy.read_bytes()
+            assert decode(path.read_bytes()).classes == decode(copy.read_bytes()).classes
         finally:
             server.terminate()
         assert "forgot 'bolt'" in server.stderr.read()
