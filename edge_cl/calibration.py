@@ -124,13 +124,14 @@ def _with_novelty(calibration: Calibration, distances: Distances, stats: Stats) 
     novelty = Novelty.of(distances, stats, replace(plain, log_span_scale=log_scale))
     # Limits lie above the middle, and the two sides are often unlike.
     variance = 2 * float(np.square(novelty.parts(distances)[0].clip(0, OUTLIER)).mean())
+    # These very images gave the class its deviations, so a narrow spread is only half believed.
+    variance = max(variance, (variance + 1) / 2)
     variance += (calibration.spread**2 - variance) * (1 - worth / (images + MAX_WORTH))
-    # These very images gave the class its deviations, so they cannot show that those are too wide.
     return replace(
         calibration,
         images=images,
         log_span_scale=log_scale,
-        spread=max(math.sqrt(variance), 1.0),
+        spread=math.sqrt(variance),
     )
 
 
