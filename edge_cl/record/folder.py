@@ -142,7 +142,8 @@ class Record:
             self._move(label, self._aside)
         folder = self._class_folder(label)
         for number, file in batch.files.items():
-            with file.open("rb") as opened:  # A power cut must not leave half an image in view.
+            # A power cut must not leave half an image in view. Windows syncs only what is writable.
+            with file.open("r+b") as opened:
                 os.fsync(opened.fileno())
             batch.files[number] = kept = file.rename(
                 folder / f"r{step.after.revision:08}-{file.name}"
