@@ -86,7 +86,8 @@ def describe(before: Model, after: Model) -> str:
         parts.append(
             f"set the ids to {span[0]} to {span[-1]}" if span else "unset the range of ids"
         )
-    return ", ".join(parts) or "refined the classes"
+    others = "calibrated the model" if before.classes == after.classes else "refined the classes"
+    return ", ".join(parts) or others
 
 
 def resize(model: Model, budget: int | str | None, max_classes: int | None) -> Model:

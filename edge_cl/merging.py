@@ -45,18 +45,18 @@ def merge(
     twins = _renamed_twins(before, source)
     for theirs in source.classes if labels is None else map(source.get, labels):
         ours = before.find(theirs.label) or twins.get(theirs.id)
-        clash = _clash(before, ours, theirs)
+        clash, is_renamed = _clash(before, ours, theirs), theirs.id in twins
         if ours and on_conflict == "combine" and _is_uncertain(ours, theirs):
             result.warnings.append(
                 f"the history of {ours.label!r} was shortened to fit the budget, so the earliest "
                 "lessons of the two classes were taken to be the same"
             )
         if ours and _is_copy(ours, theirs):
-            reason = "it is already here" + f", as {ours.label!r}" * (ours.label != theirs.label)
+            reason = "it is already here" + f", as {ours.label!r}" * is_renamed
         elif clash and (on_conflict == "error" or (ours and on_conflict == "renumber")):
             clashes.append(clash)
             continue
-        elif clash and on_conflict == "keep":
+        elif clash and (on_conflict == "keep" or (on_conflict == "replace" and is_renamed)):
             reason = clash
         elif ours and on_conflict == "combine" and not _adds_to(ours, theirs):
             reason = "the class here has all its lessons"

@@ -158,6 +158,7 @@ def test_a_renamed_class_is_not_doubled(fleet):
     fleet[0].rename("c0", "bolt")
     assert fleet.merge(0, 1).skipped["c0"] == "it is already here, as 'bolt'"
     fleet[1].learn_class(cluster(0, 9, seed=1), "c0")
+    assert "is 'bolt' here" in fleet.merge(0, 1, "replace").skipped["c0"]
     assert fleet.merge(0, 1).combined == ["bolt"]
     assert images(fleet[0]) == {"bolt": 29, "c1": 20}
 

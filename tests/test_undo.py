@@ -25,6 +25,8 @@ CHANGES = {
         cluster(5, 9), "c0", if_exists="replace"
     ),
     "refined the classes": lambda learner, _: learner.learn_unlabeled(cluster(0, 30, seed=1)),
+    "calibrated the model": lambda learner, _: learner.calibrate({"c0": cluster(0, 30, seed=1)}),
+    "set the ids to 5 to 9": lambda learner, _: learner.set_id_range(5, 9),
     "forgot 'c1'": lambda learner, _: learner.forget("c1"),
     "renamed 'c1' to 'nut'": lambda learner, _: learner.rename("c1", "nut"),
     "resized to 2048 bytes and 4 classes": lambda learner, _: learner.resize(2048, 4),

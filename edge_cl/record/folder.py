@@ -163,15 +163,15 @@ class Record:
         }
         file, line = self.folder / LOG, json.dumps(entry, ensure_ascii=False).encode() + b"\n"
         most_bytes = self._limit_bytes // LOG_SHARE
-        with writing(file) as folder, file.open("a+b") as opened:
-            size = opened.tell()
-            opened.seek(max(size - 1, 0))
-            if size + len(line) <= most_bytes and opened.read() in (b"", b"\n"):
-                opened.write(line)
-                return
+        with writing(file) as folder:
+            with file.open("a+b") as opened:
+                size = opened.tell()
+                opened.seek(max(size - 1, 0))
+                if size + len(line) <= most_bytes and opened.read() in (b"", b"\n"):
+                    opened.write(line)
+                    return
             # It loses its older half, or the line that a full disk or a power cut left unfinished.
-            opened.seek(0)
-            lines = [*opened.read().split(b"\n")[:-1], line]
+            lines = [*file.read_bytes().split(b"\n")[:-1], line]
             while sum(map(len, lines)) + len(lines) > most_bytes and len(lines) > 1:
                 lines = lines[len(lines) // 2 :]
             folder.write(file, b"\n".join(lines))

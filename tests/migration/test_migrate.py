@@ -170,3 +170,5 @@ def test_from_fast_to_the_default_on_real_photos(data, fast, path, new, name, st
     truth, learner = [file.parent.name for file in tests], Learner.open(new)
     assert learner.class_ids == old.class_ids
     assert accuracy(learner, tests, truth) >= accuracy(old, tests, truth) - 3
+    unrelated = sorted((data / "flowers/test/roses").iterdir())[:10]
+    assert sum(answer.label is not None for answer in learner.predict_many(unrelated)) <= 1

@@ -26,6 +26,7 @@ CALLS = {
     "replace": lambda learner, _: learner.learn_class(pictures(3, 4), "a", if_exists="replace"),
     "lesson": _lesson,
     "learn_unlabeled": lambda learner, _: learner.learn_unlabeled(pictures(0, 8, seed=2)),
+    "calibrate": lambda learner, _: learner.calibrate({"a": pictures(0, 10, seed=2)}),
     "forget": lambda learner, _: learner.forget("a"),
     "rename": lambda learner, _: learner.rename("a", "z"),
     "merge": lambda learner, folder: learner.merge(folder / "other.ecl"),
