@@ -150,11 +150,12 @@ class Carrier:
         totals = np.bincount(nearest, changes - changes.mean(), len(model.classes))
         shifts = totals / (np.bincount(nearest, minlength=len(totals)) + PRIOR_WITNESSES)
         passed = min(float(np.mean(was <= LIMIT)), DEFAULT_ACCEPT_RATE)
-        # If the frames taught the old model, they seem too near in both.
+        # Frames that taught the old model seem too near in both, but far more so in the old one.
+        # Following it below the novelty of a usual image would accept nearly anything.
         old_edge, new_edge = np.quantile(
             [was, now - shifts[nearest]], passed, axis=1, method="weibull"
         )
-        shifts += new_edge - min(old_edge, LIMIT)
+        shifts += new_edge - np.clip(old_edge, 0, LIMIT)
         for record, shift in zip(model.classes, shifts / slopes.mean(), strict=True):
             if record.label in labels:
                 stats = tuple(replace(view, mean=view.mean + shift) for view in record.distances)

@@ -18,7 +18,7 @@ from ..lesson import Progress
 from ..methods import SIZINGS, new_model
 from ..model.history import Ids
 from ..model.state import Model, clean_label, clean_labels
-from ..storage.durable import real_path
+from ..storage.durable import real_path, refuse_volatile
 from ..storage.store import Store, load, refuse_to_overwrite
 from .carrying import Carrier
 
@@ -71,6 +71,8 @@ def migrate(
     """
     old, output = load(Path(model), SIZINGS), Path(output).absolute()
     refuse_to_overwrite(real_path(output))
+    if not allow_volatile:
+        refuse_volatile(real_path(output))
     if not os.access(real_path(output).parent, os.W_OK):
         raise StorageError(f"cannot write {str(output)!r}: its folder is missing or read-only")
     lessons, left_out = _by_label(images), {old.get(label).label for label in clean_labels(without)}

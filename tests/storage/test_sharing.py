@@ -270,7 +270,7 @@ def test_a_file_that_was_removed_or_swapped_is_not_written_over(path):
 def test_a_model_that_could_not_be_read_back_is_not_saved(path):
     learner = taught(path)
     before = path.read_bytes()
-    spoiled = replace(learner.snapshot().classes[0], distances=DistanceStats(float("nan")))
+    spoiled = replace(learner.snapshot().classes[0], distances=(DistanceStats(float("nan"), 1),))
     with pytest.raises(edge_cl.EdgeCLError, match="thresholds out of range"):
         learner._store.apply(lambda model: model.with_class(spoiled))
     assert path.read_bytes() == before

@@ -88,8 +88,10 @@ def test_every_change_is_refused_until_the_caller_opts_in(tmp_path, tiny, mount,
     assert files_in(tmp_path) == scene.old
     if name == "create":
         Learner.create(scene.target, tiny, allow_volatile=True)
+    elif name == "migrate":
+        scene.call(scene.open(), tmp_path, allow_volatile=True)
     else:
-        scene.run(Learner.open(tmp_path / MODEL, allow_volatile=True))
+        scene.run(scene.open(allow_volatile=True))
     assert files_in(tmp_path) == scene.new
 
 

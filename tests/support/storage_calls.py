@@ -32,11 +32,12 @@ CALLS = {
     "merge": lambda learner, folder: learner.merge(folder / "other.ecl"),
     "combine": lambda learner, folder: learner.merge(folder / "twin.ecl", on_conflict="combine"),
     "set_id_range": lambda learner, _: learner.set_id_range(100, 199),
-    "migrate": lambda learner, folder: migrate(
+    "migrate": lambda learner, folder, **options: migrate(
         folder / MODEL,
         learner.extractor,
         folder / COPY,
         images={"a": pictures(0, 3), "b": pictures(1, 3)},
+        **options,
     ),
     "resize": lambda learner, _: learner.resize("3KiB"),
     "restore": lambda learner, folder: learner.restore((folder / "other.ecl").read_bytes()),
@@ -93,8 +94,8 @@ class Scene:
         lay_out(self.folder, self.old)
         return self.open()
 
-    def open(self):
-        learner = Learner.open(self.folder / MODEL, self.extractor)
+    def open(self, **options):
+        learner = Learner.open(self.folder / MODEL, self.extractor, **options)
         learner._store._last = self.last_change
         return learner
 
