@@ -34,7 +34,6 @@ from .train import DEFAULT_STEPS, train
 LATE_WEIGHT = 4
 # The moving covariance is rounded again at every lesson, so it gets twice the planned bits, up to:
 MOVING_BITS = 6
-MIN_GROWTH = 1 / 400  # A smaller addition changes it less than rounding it again would.
 # Each held-out image that is scored unpacks its shortlist. A model with many classes has had
 # lessons enough to calibrate on, so it scores only a few images of each further one.
 MANY_CLASSES, FEW_SCORED, MAX_SCORED = 16, 8, 40
@@ -55,8 +54,7 @@ def learn(model: Model, record: ClassRecord, data: TrainingSet, steps: int | Non
     after, gaussians = [], []
     for shared, known, lesson, plan in zip(before, earlier, data.moments(), plans, strict=True):
         gaussians.append(solve(known.merged(lesson), plan))
-        slight = adding and data.images < MIN_GROWTH * shared.moving.degrees_of_freedom
-        if (late or not shared.frame) and not slight:
+        if late or not shared.frame:
             # How far the new images lie from the old ones is scatter too.
             lesson = replace(known, rows=known.rows[:0], scatter=0.0).merged(lesson)
             # A new class spends one image on its mean, unless altered copies vary around it.
