@@ -19,6 +19,8 @@ from .prediction import Predictor
 POOL_VALUES = 8_000_000  # 16 MB; a longer stream is sampled evenly
 WITNESS_EVERY = 8  # of the images that could be learned
 MAX_WITNESSES = 1024
+# Of the change at the witnesses. They have twins in the pool, so later images change by less.
+SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,8 @@ class Pool:
     """The images of a stream that belong to some class, in bounded memory.
 
     A class that learns them comes nearer to all that resembles them, untaught look-alikes too.
-    So some images are only witnesses: afterwards each limit is moved to where it judges them as
-    it did before.
+    So some images are only witnesses: afterwards each limit is tightened by how much nearer they
+    have come.
     """
 
     def __init__(self, stream: Iterable[Embedded], predictor: Predictor) -> None:
@@ -82,7 +84,7 @@ def _no_wider(after: Model, before: Model, witnesses: Array) -> Model:
     for position, record in enumerate(after.classes):
         if record.weights != before.classes[position].weights:
             # The usual shift counts as one more witness, for a class that has few or none.
-            shift = min(float(np.append(shifts.get(position, []), usual).mean()), 0.0)
+            shift = SHARE * min(float(np.append(shifts.get(position, []), usual).mean()), 0.0)
             stats = tuple(replace(view, mean=view.mean + shift) for view in record.distances)
             after = after.with_class(replace(record, distances=stats))
     return after

@@ -12,7 +12,13 @@ def field(data):
 
 @pytest.mark.parametrize(
     ("name", "nearest", "label"),
-    [("meter", 90, 87), ("grocery", 81, 60), ("eth80", 98.3, 97), ("tiles", 64, 55), ("flowers", 83, 76)],
+    [
+        ("meter", 90, 87),
+        ("grocery", 81, 60),
+        ("eth80", 98.3, 97),
+        ("tiles", 64, 55),
+        ("flowers", 83, 76),
+    ],
 )
 def test_accuracy(field, name, nearest, label):
     found = field.all_taught(name)
