@@ -4,7 +4,7 @@ import os
 
 import pytest
 from helpers import picture_folders, probes, taught
-from storage_calls import CALLS, MODEL, Scene, files_in
+from storage_calls import CALLS, Scene, files_in
 
 from edge_cl import Learner, VolatileStorage
 from edge_cl.cli import main
