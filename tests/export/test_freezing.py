@@ -214,7 +214,7 @@ def test_check_notices_a_difference(run, path, train, monkeypatch):
     other = Learner.open(path, accept_rate=1e-9)
     monkeypatch.setattr(freezing, "frozen", lambda *_, **__: frozen(other))
     _, err = run("freeze", path, "-o", path.with_suffix(".onnx"), "--check", train, code=1)
-    assert "bolt/0.png" in err
+    assert "differ on" in err and "bolt/1.png" in err
 
 
 def test_neither_model_nor_extractor_is_overwritten(run, path, train):

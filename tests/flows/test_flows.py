@@ -3,7 +3,7 @@ import pytest
 
 from edge_cl.flows.adam import minimize
 from edge_cl.flows.features import prepare, wants_root
-from edge_cl.flows.gaussian import AffineLayer, Moments
+from edge_cl.flows.gaussian import AffineLayer, Moments, principal_rows
 
 rng = np.random.default_rng(0)
 
@@ -38,6 +38,12 @@ def test_many_rows_keep_nearly_all_that_the_exact_decomposition_would():
     kept, exact = Moments.of(rows).principal(64).rows, np.linalg.svdvals(rows - rows.mean(axis=0))
     np.testing.assert_allclose(np.linalg.norm(kept[:20], axis=1), exact[:20], rtol=0.01)
     assert np.square(kept).sum() > 0.98 * np.square(exact[:64]).sum()
+
+
+def test_the_longest_of_many_orthogonal_rows_are_found():
+    lengths = rng.permutation(np.arange(1, 301, dtype=np.float32)) ** -0.5
+    kept = np.linalg.norm(principal_rows(np.diag(lengths), 64), axis=1)
+    np.testing.assert_allclose(kept[:20], np.arange(1, 21) ** -0.5, rtol=0.01)
 
 
 def test_each_view_gets_unit_length_and_unused_ones_are_cut_off():
