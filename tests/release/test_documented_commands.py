@@ -17,6 +17,7 @@ from helpers import picture_folders, tiny_onnx
 
 from edge_cl import Extractor
 from edge_cl.cli import main
+from edge_cl.model.file_format import decode
 
 
 @pytest.fixture
@@ -169,5 +170,7 @@ def test_the_bridge(sh, bench):
         finally:
             server.terminate()
     assert server.returncode == 0
-    assert Path("parts.ecl").read_bytes() == Path("backup.ecl").read_bytes()
+    served, backup = (decode(Path(name).read_bytes()) for name in ("parts.ecl", "backup.ecl"))
+    assert (served.classes, served.shared) == (backup.classes, backup.shared)
+    assert served.revision > backup.revision
     sh("serve parts.ecl --port absent --read-only --dtr", code=1)
