@@ -232,7 +232,10 @@ def soak(model: Path, film: Iterable[Array], frames: int, rounds: int, fps: int 
             restarted = broker if at % 2 else camera
             restarted.stop()
             eventually(lambda at=at: at % 2 or not station.http("GET", "view")["connected"])
+            greetings = subscriber.on("soak/status").count("online")
             restarted.start()
+            if restarted is broker:  # Until both have reconnected, the last status is an old one.
+                eventually(lambda n=greetings: subscriber.on("soak/status").count("online") > n)
             label = f"lesson {at % 4}"
             lesson = station.http("POST", "lessons", {"label": label, "seconds": 60})["lesson"]
             eventually(lambda: station.http("GET", "status")["lesson"]["images"] >= 20)
