@@ -81,7 +81,7 @@ def principal_rows(rows: Array, rank: int) -> Array:
 def _leading_subspace(gram: Array, size: int) -> Array:  # [n, n] -> orthonormal [n, size]
     """By subspace iteration (Halko, Martinsson and Tropp, 2011)."""
     noise = np.sin(np.arange(len(gram) * size, dtype=np.float64) ** 2)  # with no generator to load
-    basis = gram @ noise.reshape(-1, size).astype(gram.dtype)
+    basis: Array = gram @ noise.reshape(-1, size).astype(gram.dtype)
     for _ in range(2):
         basis = np.linalg.qr(gram @ basis)[0]
     return basis
