@@ -27,7 +27,7 @@ from .packing import (
     with_views,
 )
 from .score import Metric, Tables, tables_with
-from .train import DEFAULT_STEPS, train
+from .train import DEFAULT_STEPS, HeldOutLoss, inherited, train
 
 # A few classes of a new kind need their covariance whitened as much as many old ones do. So up
 # to a half, each counts this many times. `python -m benchmarks.ablation` has a row for it.
@@ -36,7 +36,7 @@ LATE_WEIGHT = 4
 MOVING_BITS = 6
 # Each held-out image that is scored unpacks its shortlist. A model with many classes has had
 # lessons enough to calibrate on, so it scores only a few images of each further one.
-MANY_CLASSES, FEW_SCORED, MAX_SCORED = 16, 8, 40
+MANY_CLASSES, FEW_SCORED, MAX_SCORED = 16, 5, 40
 
 
 def learn(model: Model, record: ClassRecord, data: TrainingSet, steps: int | None) -> Fit:
@@ -85,14 +85,19 @@ def learn(model: Model, record: ClassRecord, data: TrainingSet, steps: int | Non
     ]
     metrics = _pooled_metrics(before, shared_of(taught), folds, data.images, late)
     tables = tables_with(model, model.rivals_of(record), trials, metrics)
-    steps = DEFAULT_STEPS if steps is None else steps
-    trained, descent = train(tables, folds, start, record.images, steps)
+    first_pass = _first_pass(tables, folds)
+    start = start if adding else inherited(tables, first_pass, start)
+    loss, steps = (
+        HeldOutLoss.of(tables, folds, first_pass),
+        DEFAULT_STEPS if steps is None else steps,
+    )
+    trained, descent = train(loss, start, record.images, steps)
     views = [replace(view, trained=each) for view, each in zip(views, trained, strict=True)]
     tables.log_weights[tables.stored :] = [each.log_weight for each in trained]
     taught = taught.with_class(with_views(record, views))
     missing = shortfall(gaussians[0].count, [trial[0].count for trial in trials])
     scored = 0 if adding else FEW_SCORED if tables.stored > MANY_CLASSES else MAX_SCORED
-    held_out = _judge(tables, folds, missing, scored)
+    held_out = _judge(tables, folds, first_pass, missing, scored)
     return Fit(taught, descent.loss_before, descent.loss_after, held_out)
 
 
@@ -146,23 +151,35 @@ def _pooled_metrics(
     for view, (old, new) in enumerate(zip(before, after, strict=True)):
         share = min(images / max(new.moving.degrees_of_freedom, 1), 1.0)
         share *= (new.late_share if late else 0.0) if new.frame else 1.0
-        basis, sigma = old.layer.basis * math.sqrt(1 - share), new.layer.sigma
+        # Once there is a frame, a lesson hardly changes the layer's σ and rank.
+        like = old.layer if new.frame else new.layer
+        basis, sigma = old.layer.basis * math.sqrt(1 - share), like.sigma
         layer = AffineLayer(basis, np.sqrt(1 + np.vecdot(basis, basis) / sigma**2), sigma)
         for of_fold, fold in zip(metrics, folds, strict=True):
             moments = fold.training[view]
-            rows = moments.principal(len(new.layer.basis)).rows
+            rows = moments.principal(len(like.basis)).rows
             of_fold.append((layer, rows * math.sqrt(share / max(moments.count, 1))))
     return metrics
 
 
-def _judge(tables: Tables, folds: Sequence[Fold], missing: float, scored: int) -> HeldOut:
-    share = scored / sum(len(fold.held) for fold in folds)
-    distances, nearest, scores = [], [], []
+def _first_pass(tables: Tables, folds: Sequence[Fold]) -> Array:  # [n, rivals + 1, V]
+    """The held-out images under the shared layer: the stored classes, then their own trial."""
+    trials = enumerate(folds, tables.stored)
+    return np.vstack([tables.shared_scores(f.held)[:, _among(tables, own)] for own, f in trials])
+
+
+def _among(tables: Tables, trial: int) -> Array:
+    return np.append(np.arange(tables.stored), trial)
+
+
+def _judge(
+    tables: Tables, folds: Sequence[Fold], first_pass: Array, missing: float, scored: int
+) -> HeldOut:
+    # Not the whole score: it favours a class whose variation the shared layer has not seen.
+    nearest = (first_pass @ tables.usual_weights).argmin(axis=1)
+    distances, scores = [], [np.zeros((0, tables.stored + 1), np.float32)]
     for own, fold in enumerate(folds, tables.stored):
-        among = np.append(np.arange(tables.stored), own)
         distances.append(tables.distances(fold.held, own))
-        # Not the whole score: it favours a class whose variation the shared layer has not seen.
-        first_pass = tables.shared_scores(fold.held)[:, among] @ tables.usual_weights
-        nearest.append(first_pass.argmin(axis=1))
-        scores.append(tables.scores(fold.held[: math.ceil(share * len(fold.held))], among))
-    return HeldOut(Distances.joined(distances), np.hstack(nearest), missing, np.vstack(scores))
+        if some := round(scored / len(folds)):
+            scores.append(tables.scores(fold.held[:some], _among(tables, own)))
+    return HeldOut(Distances.joined(distances), nearest, missing, np.vstack(scores))

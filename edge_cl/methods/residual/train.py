@@ -18,14 +18,24 @@ from .score import SHORTLIST, Tables
 # These have rows in `python -m benchmarks.ablation`.
 DEFAULT_STEPS = 20
 LEARNING_RATE = 0.35
-WEIGHT_PRIOR, GAIN_PRIOR = 0.4, 30.0  # how firmly each is held to its start
+WEIGHT_PRIOR, GAIN_PRIOR = 0.1, 30.0  # how firmly each is held to its start
+INHERITED = 0.8  # of what the nearest classes have learned; all of it would let chance pile up
+
+
+def inherited(tables: Tables, first_pass: Array, usual: Sequence[Trained]) -> list[Trained]:
+    """A new class's start. One lesson says little of the views, so the evidence is handed on."""
+    rivals = (first_pass[:, :-1].mean(axis=0) @ tables.usual_weights).argsort()[:SHORTLIST]
+    log_weights = np.array([each.log_weight for each in usual])
+    if len(rivals):
+        log_weights += INHERITED * (tables.log_weights[rivals].mean(axis=0) - log_weights)
+    return [Trained(log_weight=float(log_weight)) for log_weight in log_weights]
 
 
 def train(
-    tables: Tables, folds: Sequence[Fold], start: Sequence[Trained], known: int, steps: int
+    loss: "HeldOutLoss", start: Sequence[Trained], known: int, steps: int
 ) -> tuple[list[Trained], Descent]:
     """`known`: the class's earlier images, which hold its view weights more firmly."""
-    loss, (log_gains, log_weights) = HeldOutLoss.of(tables, folds), np.transpose(start)
+    log_gains, log_weights = np.transpose(start)
     firmness = WEIGHT_PRIOR * (1 + known / MAX_WORTH)
 
     def objective(changes: Sequence[Array]) -> tuple[float, list[Array]]:
@@ -49,14 +59,14 @@ class HeldOutLoss(NamedTuple):
     worth: float  # of one image
 
     @classmethod
-    def of(cls, tables: Tables, folds: Sequence[Fold]) -> "HeldOutLoss":
-        scores, along, energy = [], [], []
+    def of(cls, tables: Tables, folds: Sequence[Fold], first_pass: Array) -> "HeldOutLoss":
+        """`first_pass` is `scores` with every stored class."""
+        order = (first_pass[:, :-1] @ tables.usual_weights).argsort(axis=1)
+        rivals = np.take_along_axis(first_pass, order[:, : 2 * SHORTLIST, None], axis=1)
+        scores = np.hstack([rivals, first_pass[:, -1:]], dtype=np.float64)
+        along, energy = [], []
         rank = max(view.layers.codes.shape[1] for view in tables.views)
         for own, fold in enumerate(folds, tables.stored):
-            every = tables.shared_scores(fold.held)
-            order = (every[:, : tables.stored] @ tables.usual_weights).argsort(axis=1)
-            rivals = np.take_along_axis(every, order[:, : 2 * SHORTLIST, None], axis=1)
-            scores.append(np.hstack([rivals, every[:, [own]]]))
             errors, stretch = np.zeros((2, len(fold.held), len(tables.views), rank))
             for at, x in enumerate(split(fold.held, tables.widths)):
                 layers = tables.views[at].layers
@@ -65,8 +75,7 @@ class HeldOutLoss(NamedTuple):
                 stretch[:, at, : found.shape[1]] = layers.stretches[own] ** 2 - 1
             along.append(errors)
             energy.append(stretch)
-        joined = np.vstack(scores).astype(np.float64)
-        return cls(joined, np.vstack(along), np.vstack(energy), min(MAX_WORTH / len(joined), 1.0))
+        return cls(scores, np.vstack(along), np.vstack(energy), min(MAX_WORTH / len(scores), 1.0))
 
     def of_gains(self, log_gains: Array) -> tuple[float, Array]:
         """The class's own score of the images, on the scale of the odds, and its gradient."""
@@ -78,7 +87,10 @@ class HeldOutLoss(NamedTuple):
         return float((scale * scores).sum()), (scale * slopes).sum(axis=0)
 
     def of_weights(self, log_weights: Array) -> tuple[float, Array]:
-        """The cross-entropy of the decision's probabilities, and its gradient."""
+        """The expected number of wrong answers, and its gradient.
+
+        Cross-entropy would favour a useless view, for making hopeless images less surely wrong.
+        """
         weights = np.exp(log_weights - log_weights.max())
         weighted = self.scores * (weights / weights.sum())
         best = weighted[np.arange(len(weighted)), weighted.sum(axis=2).argmin(axis=1), None]
@@ -89,5 +101,6 @@ class HeldOutLoss(NamedTuple):
         shares = odds / odds.sum(axis=1, keepdims=True)
         slopes = (gaps - gap * best / scale) * SHARPNESS / (1 + gap * SHARPNESS / TAIL)
         slopes -= (shares * slopes).sum(axis=1, keepdims=True)
-        loss, gradient = -np.log(shares[:, -1]).sum(), slopes[:, -1].sum(axis=0)
+        right = shares[:, -1]
+        loss, gradient = (1 - right).sum(), (right * slopes[:, -1]).sum(axis=0)
         return self.worth * float(loss), self.worth * gradient
