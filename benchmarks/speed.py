@@ -160,7 +160,11 @@ class Setup:
             learner.learn_class(sorted(folder.iterdir())[:12], folder.name)
         model, file = learner.snapshot(), self.folder / "copies.ecl"
         for copy in range(9):
-            classes = (replace(each, label=f"{each.label} {copy}") for each in model.classes)
+            # With the same last lesson, a copy would be taken for the class under another name.
+            classes = (
+                replace(each, label=f"{each.label} {copy}", last_lesson=100 * copy + each.id)
+                for each in model.classes
+            )
             file.write_bytes(encode(replace(model, classes=tuple(classes))))
             learner.merge(file, on_conflict="renumber")
         assert len(learner.labels) == 1000

@@ -82,7 +82,8 @@ def _as_values(codes: NDArray[Any], scales: NDArray[Any], bits: int) -> NDArray[
 def quantize(matrix: NDArray[Any], bits: int) -> Quantized:
     """Round a [rows, width] matrix to `bits` bits a value."""
     # A few rows at a time, which keeps the temporaries small and in the cache.
-    blocks = np.array_split(matrix, max(1, matrix.size // BLOCK_VALUES))
+    step = BLOCK_VALUES // max(matrix.shape[1], 1) + 1
+    blocks = (matrix[at : at + step] for at in range(0, len(matrix) or 1, step))
     codes, scales = map(np.vstack, zip(*(_encode(block, bits) for block in blocks), strict=True))
     halves = (scales.view(np.uint32) >> 16).astype("<u2")
     rows, width = codes.shape
@@ -96,33 +97,33 @@ def _groups(width: int) -> int:
 def _encode(matrix: NDArray[Any], bits: int) -> tuple[NDArray[Any], NDArray[np.float32]]:
     if bits not in _GAUSSIAN_STEP:
         raise ValueError(f"bits must be from {MIN_BITS} to {MAX_BITS}, not {bits}")
-    matrix = np.asarray(matrix, np.float32)
-    width, top = matrix.shape[1], (1 << bits) - 1
-    starts = np.arange(0, width, GROUP_SIZE)
+    (rows, width), top = matrix.shape, (1 << bits) - 1
+    sizes = np.minimum(width - GROUP_SIZE * np.arange(_groups(width)), GROUP_SIZE, dtype=np.float32)
+    padded = np.zeros((rows, len(sizes) * int(sizes[0])), np.float32)
+    padded[:, :width] = matrix
+    groups = padded.reshape(rows, len(sizes), int(sizes[0]))
 
-    def sums(values: NDArray[Any]) -> NDArray[Any]:
-        return np.add.reduceat(values, starts, axis=1)
+    def levels(scales: NDArray[Any]) -> NDArray[Any]:  # [..., rows, groups]
+        grid: NDArray[Any] = groups * (1 / np.maximum(scales, np.float32(1e-30)))[..., None]
+        np.floor(grid, out=grid)
+        grid += 0.5
+        grid[..., -1, int(sizes[-1]) :] = 0
+        return grid.clip(-top / 2, top / 2, out=grid)
 
-    def levels(scales: NDArray[Any]) -> NDArray[Any]:
-        steps = _spread(1 / np.maximum(scales, np.float32(1e-30)), width)
-        rounded: NDArray[Any] = np.clip(np.floor(matrix * steps) + 0.5, -top / 2, top / 2)
-        return rounded
-
-    energy = sums(matrix * matrix)
+    energy = np.vecdot(groups, groups)
     if not np.isfinite(energy).all():
         raise ValueError("only finite values can be quantized")
     # Covering the largest value suits outliers and many levels; clipping it suits few levels.
-    covering = np.maximum.reduceat(np.abs(matrix), starts, axis=1) / (top / 2)
-    sizes = np.diff(starts, append=width).astype(np.float32)
-    clipping = np.sqrt(energy / sizes) * _GAUSSIAN_STEP[bits]
-    scales, errors = [], []
-    for guess in (covering, clipping):
-        grid = levels(guess)
-        scales.append(sums(matrix * grid) / sums(grid * grid))  # least squares for that grid
-        errors.append(sums((matrix - grid * _spread(scales[-1], width)) ** 2))
-    best = np.where(errors[0] <= errors[1], *scales).astype(np.float32)
+    covering = np.abs(groups).max(axis=2) / (top / 2)
+    grids = levels(np.stack([covering, np.sqrt(energy / sizes) * _GAUSSIAN_STEP[bits]]))
+    scales = np.vecdot(grids, groups) / np.vecdot(grids, grids)  # least squares for each grid
+    grids *= scales[..., None]
+    grids -= groups
+    errors = np.vecdot(grids, grids)
+    best = np.where(errors[0] <= errors[1], *scales)
     best = ((best.view(np.uint32) + 0x8000) & 0xFFFF0000).view(np.float32)  # nearest bfloat16
-    return (levels(best) + top / 2).astype(np.uint8), best
+    codes = levels(best).reshape(padded.shape)[:, :width] + top / 2
+    return codes.astype(np.uint8), best
 
 
 def _spread(per_group: NDArray[Any], width: int) -> NDArray[Any]:

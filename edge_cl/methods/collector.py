@@ -127,12 +127,13 @@ class Collector:
             frames += self._blanks.items[:FRAMES_KEPT]
         else:
             left_out += self._blank_places
-        frames = list(islice(cycle(frames), COPIES))
+        # One more image is judged by the class as it is, which knows already how it varies.
+        frames = [] if adding and self.images == 1 else list(islice(cycle(frames), COPIES))
         rows.sort(key=lambda row: row.place)
         x, originals = self._prepared(rows + self._block), self._prepared(frames)
         altered = augment([row.pixels for row in frames if row.pixels is not None])
         copies = self._prepare(self._extractor.embed(islice(altered, FEW_COPIES)))
-        if is_burst(x, copies - originals[:FEW_COPIES]) and not (adding and self.images == 1):
+        if is_burst(x, copies - originals[:FEW_COPIES]):
             copies = np.vstack([copies, self._prepare(self._extractor.embed(altered))])
         frames, originals = frames[: len(copies)], originals[: len(copies)]
 

@@ -77,7 +77,7 @@ class TrainingSet:
 
     def folds(self, adding: bool = False) -> list[Fold]:
         """`adding`: the class has earlier images, so a fold may leave nothing of this lesson."""
-        if self.is_burst and not (adding and self.images == 1):
+        if self.is_burst:
             every, numbers = np.ones(len(self.sample), bool), np.arange(len(self.copies)) % FOLDS
             return [
                 Fold(self.copies[numbers == fold], every, self._moments(every, numbers != fold))

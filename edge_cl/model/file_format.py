@@ -58,12 +58,12 @@ def planned_bytes(matrices: Iterable[tuple[int, int, int]], numbers: int) -> int
 
 
 def weights_bytes(views: Iterable[Weights]) -> int:
-    return sum(
-        _COUNTS.size
-        + sum(_MATRIX.size + len(matrix.data) for matrix in weights.matrices)
-        + len(weights.numbers) * _NUMBER.size
-        for weights in views
-    )
+    return sum(weights.decoded(_view_bytes) for weights in views)
+
+
+def _view_bytes(weights: Weights) -> int:
+    matrices = sum(_MATRIX.size + len(matrix.data) for matrix in weights.matrices)
+    return _COUNTS.size + matrices + len(weights.numbers) * _NUMBER.size
 
 
 def class_bytes(record: ClassRecord) -> int:

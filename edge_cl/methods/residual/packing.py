@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple, Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -105,6 +106,10 @@ class Frame:
         return unrotated(self.centre.values()[0])
 
 
+# Revisions of a model share their frame, so that it is decomposed and held in RAM once.
+_frames = WeakValueDictionary[tuple[object, ...], Frame]()
+
+
 @dataclass(frozen=True, eq=False)
 class Shared:
     """What the classes share: their pooled covariance, and the layer W that whitens it.
@@ -127,8 +132,8 @@ class Shared:
                 (top, bottom, settled_top, settled_bottom, centre),
                 (variance, degrees, classes, settled_variance, settled_degrees, share),
             ):
-                factor = Factor(settled_top, settled_bottom)
-                frame = Frame(Covariance(factor, settled_variance, settled_degrees), centre)
+                settled = Factor(settled_top, settled_bottom), settled_variance, settled_degrees
+                frame = _frames.setdefault((settled, centre), Frame(Covariance(*settled), centre))
                 moving = Covariance(Factor(top, bottom), variance, degrees)
                 return cls(moving, classes, frame, share)
         raise ValueError("these are not the weights of a shared covariance")
@@ -166,7 +171,10 @@ class Shared:
     def layer(self) -> AffineLayer:
         if len(self._parts) == 1:
             return self._parts[0][1].layer
-        factor = np.vstack([part.factor.values() * share**0.5 for share, part in self._parts])
+        (settled_share, settled), (share, moving) = self._parts
+        factor = np.vstack([settled.layer.basis, moving.factor.values()])
+        factor[: settled.factor.rank] *= settled_share**0.5
+        factor[settled.factor.rank :] *= share**0.5
         return shrunk_layer(factor, self.total_variance, self.degrees_of_freedom)
 
     @cached_property
