@@ -18,6 +18,7 @@ from PIL import Image
 from edge_cl import Extractor, Learner
 from edge_cl.arrays import Array
 from edge_cl.cli.common import image_size
+from edge_cl.decision import FIND_ACCEPT_RATE
 from edge_cl.export import default_extractor
 from edge_cl.station import Layout, Station
 
@@ -66,7 +67,7 @@ def sorting(extractor: Extractor, views: Views, belt: int, passing: int = 200) -
         objects = rng.permutation(views.objects(kind)).tolist()
         groups["taught"] += objects[:TAUGHT_OF_A_KIND]
         groups["look-alike"] += objects[TAUGHT_OF_A_KIND:]
-    learner = Learner.create(None, extractor)
+    learner = Learner.create(None, extractor, accept_rate=FIND_ACCEPT_RATE)  # as the command does
     teach(learner, views, groups["taught"], Scene(colour, seed=belt))
 
     order = rng.permutation((["taught"] * 3 + ["look-alike", "other kind"]) * (passing // 5))

@@ -18,6 +18,9 @@ from .methods.training_set import Distances
 from .model.state import SHARPNESS_STEPS, Calibration, ClassRecord, DistanceStats, Model
 
 DEFAULT_ACCEPT_RATE = 0.94
+# For the things that a station finds. Each gets one answer, so a rejection is a lost part.
+# From `python -m benchmarks.station --tuning`: a higher rate gains little and passes look-alikes.
+FIND_ACCEPT_RATE = 0.98
 
 # Likelihoods in hundreds of dimensions are far too sure of themselves. Every lesson tries a range
 # of sharpnesses on its held-out images, and the model keeps a running loss for each.

@@ -8,6 +8,7 @@ from itertools import chain, count, repeat, takewhile
 from pathlib import Path
 
 from ..arrays import Array
+from ..decision import FIND_ACCEPT_RATE
 from ..errors import BadArgument, Unsupported, requires_extra
 from ..learner import Learner
 from .common import Commands, Exit, add_command, progress_bar, show
@@ -116,7 +117,9 @@ def station_demo(args: argparse.Namespace) -> int:
     start_logging()
     rng = np.random.default_rng(0)
     extractor = args.extractor or default_extractor()
-    with Learner.create(None, extractor, budget="256KiB", max_classes=20) as learner:
+    with Learner.create(
+        None, extractor, budget="256KiB", max_classes=20, accept_rate=FIND_ACCEPT_RATE
+    ) as learner:
         for part in BELT_TAUGHT:
             frames = belt_frames([part] * TEACHING_IMAGES, rng, step=140, spacing=840)
             lesson = (Frame(pixels, n, n / FPS, n / FPS) for n, pixels in enumerate(frames))

@@ -27,13 +27,13 @@ def register(commands: Commands) -> None:
     add_accept_rate(parser)
 
 
-def add_accept_rate(parser: argparse.ArgumentParser) -> None:
+def add_accept_rate(parser: argparse.ArgumentParser, default: str = "%(default)s") -> None:
     parser.add_argument(
         "--accept-rate",
         metavar="R",
         type=float,
         default=DEFAULT_ACCEPT_RATE,
-        help="share of genuine images to accept; 1 never rejects (default %(default)s)",
+        help=f"share of genuine images to accept; 1 never rejects (default {default})",
     )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..inputs.sizes import format_size
 from .common import Commands, Exit, add_command, add_model_command, new_bar, printable, show
+from .predict import add_accept_rate
 from .remote import add_port_options, baud_rate, open_client
 from .service import (
     add_served_options,
@@ -29,6 +30,7 @@ def register(commands: Commands) -> None:
     )
     add_size(parser)
     parser.add_argument("--wait", action="store_true", help="wait for a port that is not there yet")
+    add_accept_rate(parser)
     add_served_options(parser)
     limits = parser.add_argument_group("limits", argument_default=argparse.SUPPRESS)
     limits.add_argument(

@@ -12,7 +12,6 @@ from ..errors import ModelNotFound, Unsupported, requires_extra
 from ..learner import Learner
 from .common import add_record_options, image_size
 from .learn import add_settings, open_or_create
-from .predict import add_accept_rate
 
 if TYPE_CHECKING:
     from ..station import Source
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 def add_served_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--create", action="store_true", help="start empty if MODEL is missing")
     parser.add_argument("--read-only", action="store_true", help="refuse every change")
-    add_accept_rate(parser)
     add_settings(parser)
     add_record_options(parser)
 

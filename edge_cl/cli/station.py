@@ -10,9 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..decision import DEFAULT_ACCEPT_RATE, FIND_ACCEPT_RATE
 from ..errors import BadArgument, ReadOnly, Unsupported, requires_extra
 from ..model.state import clean_label
 from .common import Commands, Exit, add_model_command, show
+from .predict import add_accept_rate
 from .service import (
     add_served_options,
     add_size,
@@ -57,6 +59,8 @@ def register(commands: Commands) -> None:
         help=f"how long (default: {TEACH_S:g} for a camera, all of a file)",
     )
     add_outputs(parser)
+    add_accept_rate(parser, f"{DEFAULT_ACCEPT_RATE}, or {FIND_ACCEPT_RATE} with --find")
+    parser.set_defaults(accept_rate=None)
     add_served_options(parser)
 
 
@@ -98,6 +102,8 @@ def station(args: argparse.Namespace) -> int:
     file = layout_file(args.model)
     saved = Layout.load(file)
     layout = _asked_layout(args, saved)
+    if args.accept_rate is None:
+        args.accept_rate = FIND_ACCEPT_RATE if layout.mode == "find" else DEFAULT_ACCEPT_RATE
     save = partial(Layout.save, path=file, allow_volatile=args.allow_volatile)
     with open_camera(args) as source, open_served(args) as learner:
         station = Station(learner, layout)

@@ -8,6 +8,7 @@ from station_scenes import Film, block, knowing_blocks
 
 from benchmarks.rig import Command, MjpegCamera, eventually, plain, write_video
 from edge_cl import Learner
+from edge_cl.station import Station
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +52,19 @@ def test_regions_are_kept_unless_the_station_is_read_only(run, path, tiny, tmp_p
     assert regions() == ["a", "b"]
     assert "['a', 'b']" in run(*station, "--teach", "dark", code=2)[1]
     assert "learned dark" in run(*station, "--teach", "dark", "--in", "b")[0]
+
+
+def test_found_things_are_accepted_more_readily_unless_a_rate_is_given(
+    run, path, tiny, videos, monkeypatch
+):
+    knowing_blocks(tiny, path)
+    limits = []
+    monkeypatch.setattr(
+        Station, "run", lambda self, *_: limits.append(self.learner.predictor().rule.threshold)
+    )
+    for options in ([], ["--find"], [], ["--accept-rate", 0.94]):  # The mode is kept.
+        run("station", path, "--source", videos["red"], *options)
+    assert limits == pytest.approx([1.555, 2.054, 2.054, 1.555], abs=0.001)
 
 
 def test_mistakes_are_named_and_leave_nothing_behind(

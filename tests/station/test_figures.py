@@ -18,7 +18,7 @@ def extractor():
 def test_parts_on_a_belt_are_counted_and_named(extractor, data):
     tally = benchmark.sorting(extractor, benchmark.Views(data), belt=0)
     assert tally["one event"] >= 198 and tally["early"] >= 198 and tally["stray"] == 0
-    assert tally["taught right"] >= 0.94 * tally["taught"]  # the default accept_rate
+    assert tally["taught right"] >= 0.97 * tally["taught"]
     assert tally["other kind right"] >= 0.85 * tally["other kind"]
 
 
