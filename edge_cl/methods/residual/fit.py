@@ -27,7 +27,7 @@ from .packing import (
     with_views,
 )
 from .score import Metric, Tables, tables_with
-from .train import DEFAULT_STEPS, HeldOutLoss, inherited, train
+from .train import DEFAULT_STEPS, HeldOutLoss, train
 
 # A few classes of a new kind need their covariance whitened as much as many old ones do. So up
 # to a half, each counts this many times. `python -m benchmarks.ablation` has a row for it.
@@ -86,12 +86,8 @@ def learn(model: Model, record: ClassRecord, data: TrainingSet, steps: int | Non
     metrics = _pooled_metrics(before, shared_of(taught), folds, data.images, late)
     tables = tables_with(model, model.rivals_of(record), trials, metrics)
     first_pass = _first_pass(tables, folds)
-    start = start if adding else inherited(tables, first_pass, start)
-    loss, steps = (
-        HeldOutLoss.of(tables, folds, first_pass),
-        DEFAULT_STEPS if steps is None else steps,
-    )
-    trained, descent = train(loss, start, record.images, steps)
+    loss = HeldOutLoss.of(tables, folds, first_pass)
+    trained, descent = train(loss, start, record.images, DEFAULT_STEPS if steps is None else steps)
     views = [replace(view, trained=each) for view, each in zip(views, trained, strict=True)]
     tables.log_weights[tables.stored :] = [each.log_weight for each in trained]
     taught = taught.with_class(with_views(record, views))

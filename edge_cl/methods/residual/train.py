@@ -18,17 +18,7 @@ from .score import SHORTLIST, Tables
 # These have rows in `python -m benchmarks.ablation`.
 DEFAULT_STEPS = 20
 LEARNING_RATE = 0.35
-WEIGHT_PRIOR, GAIN_PRIOR = 0.1, 30.0  # how firmly each is held to its start
-INHERITED = 0.8  # of what the nearest classes have learned; all of it would let chance pile up
-
-
-def inherited(tables: Tables, first_pass: Array, usual: Sequence[Trained]) -> list[Trained]:
-    """A new class's start. One lesson says little of the views, so the evidence is handed on."""
-    rivals = (first_pass[:, :-1].mean(axis=0) @ tables.usual_weights).argsort()[:SHORTLIST]
-    log_weights = np.array([each.log_weight for each in usual])
-    if len(rivals):
-        log_weights += INHERITED * (tables.log_weights[rivals].mean(axis=0) - log_weights)
-    return [Trained(log_weight=float(log_weight)) for log_weight in log_weights]
+WEIGHT_PRIOR, GAIN_PRIOR = 0.4, 30.0  # how firmly each is held to its start
 
 
 def train(
@@ -87,10 +77,7 @@ class HeldOutLoss(NamedTuple):
         return float((scale * scores).sum()), (scale * slopes).sum(axis=0)
 
     def of_weights(self, log_weights: Array) -> tuple[float, Array]:
-        """The expected number of wrong answers, and its gradient.
-
-        Cross-entropy would favour a useless view, for making hopeless images less surely wrong.
-        """
+        """The cross-entropy of the decision's probabilities, and its gradient."""
         weights = np.exp(log_weights - log_weights.max())
         weighted = self.scores * (weights / weights.sum())
         best = weighted[np.arange(len(weighted)), weighted.sum(axis=2).argmin(axis=1), None]
@@ -101,6 +88,5 @@ class HeldOutLoss(NamedTuple):
         shares = odds / odds.sum(axis=1, keepdims=True)
         slopes = (gaps - gap * best / scale) * SHARPNESS / (1 + gap * SHARPNESS / TAIL)
         slopes -= (shares * slopes).sum(axis=1, keepdims=True)
-        right = shares[:, -1]
-        loss, gradient = (1 - right).sum(), (right * slopes[:, -1]).sum(axis=0)
+        loss, gradient = -np.log(shares[:, -1]).sum(), slopes[:, -1].sum(axis=0)
         return self.worth * float(loss), self.worth * gradient
