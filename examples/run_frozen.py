@@ -39,7 +39,7 @@ def pixels_of(
 def blocks(length: int, low: float, high: float, target: int) -> tuple[int, int, int]:
     """Along one axis: where the averaged blocks start and stop, and their side."""
     sides = (2**power for power in range(8, 0, -1))
-    side = next((side for side in sides if (high - low) * length / side >= 13 / 16 * target), 1)
+    side = next((side for side in sides if (high - low) * length / side >= 7 / 8 * target), 1)
     start, stop = (min(round(edge * length / side), length // side) * side for edge in (low, high))
     start = min(start, (length // side - 1) * side)
     return start, max(stop, start + side), side

@@ -30,7 +30,7 @@ FILTERS = {
 }
 RESAMPLINGS = (*FILTERS, "area")
 
-FEWEST_BLOCKS = 13 / 16  # of a side: 1080 rows become 135 for a side of 160, and not 270
+FEWEST_BLOCKS = 7 / 8  # of a side: 480 rows become 120 for a side of 128, and not 240
 LARGEST_BLOCK = 256  # a column of its pixels still sums within 16 bits
 WEIGHT_STEPS = 128  # with no finer weights, float32 holds every sum of both passes exactly
 _STRIP_VALUES = 120_000  # column sums at a time; fewer cost more calls, and more leave the cache

@@ -55,7 +55,7 @@ def test_white_stays_white(size):
 
 
 def test_the_products_in_tiles_equal_the_whole_ones():
-    for columns, rows in zip(range(1, 208), range(207, 0, -1), strict=True):  # too few for blocks
+    for columns, rows in zip(range(1, 224), range(223, 0, -1), strict=True):
         array = rng.integers(256, size=(rows, columns, 3), dtype=np.uint8)
         planes = stretching(rows, 128) @ np.float64(array.transpose(2, 0, 1))
         exact = np.floor(planes @ stretching(columns, 128).T + 0.5).clip(0, 255)
