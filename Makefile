@@ -1,5 +1,5 @@
 # `make demo` and `make test` set up everything they need in $(VENV).
-PYTHON ?= python3
+PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 VENV ?= .venv
 # EXTRAS=dev,torch adds the tests that need PyTorch (several GB).
 EXTRAS ?= dev

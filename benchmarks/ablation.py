@@ -36,9 +36,12 @@ CHANGES: dict[str, list[tuple[str, object]]] = {
         ("decision.SPAN_WEIGHT", 0),
         ("decision.FAR_MARGIN", 99),
         ("decision.FAR_FROM", -9),
+        ("decision.STEEP", 1),
         ("calibration.USUAL_DEVIATION", 0.6),
+        ("calibration.PRIOR_IMAGES", 30),
         ("calibration.OWN_POWER", 0),
         ("calibration.SPAN_POWER", 0),
+        ("calibration.SATURATION", 1000),
         ("calibration.MEMORY", 0),
     ],
     "vectors": [

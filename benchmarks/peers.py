@@ -97,7 +97,7 @@ def _head(peer: ClassifierMixin, lessons: Lessons, x: Array) -> Array:
 
 def joint_linear(lessons: Lessons, x: Array, c: float) -> Array:
     images = sum(map(len, lessons))
-    return _head(LogisticRegression(C=c / images, class_weight="balanced"), lessons, x)
+    return _head(LogisticRegression(alpha=images / c, class_weight="balanced"), lessons, x)
 
 
 def dense_head(lessons: Lessons, x: Array, learning_rate: float) -> Array:

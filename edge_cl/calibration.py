@@ -56,26 +56,27 @@ def calibrate(
     # A sum of few squares scatters widely, whatever they measure.
     usual = [max(USUAL_DEVIATION, math.sqrt(3 / width)) for width in model.widths]
     stats = _measured(distances, usual)
-    losses = SHARPNESS_MEMORY * np.array(model.calibration.sharpness_losses)
-    losses += sharpness_losses(held_out.scores, np.full(len(held_out.scores), -1))
-    losses = np.minimum(losses - losses.min(), MAX_LOSS)
+    earlier = SHARPNESS_MEMORY * np.array(model.calibration.sharpness_losses)
+    losses = sharpness_losses(held_out.scores, np.full(len(held_out.scores), -1), earlier)
     # An answer is judged by its nearest class. For the others, that is not their own.
     right = held_out.nearest == len(model.rivals_of(record))
     distances = distances._replace(own=distances.own[right], span=distances.span[right])
     calibration = _with_novelty(model.calibration, distances, stats)
     if data.is_burst:
         stats = tuple(replace(each, mean=each.mean + BURST_MARGIN) for each in stats)
-    return stats, replace(calibration, sharpness_losses=tuple(losses))
+    return stats, replace(calibration, sharpness_losses=losses)
 
 
-def sharpness_losses(scores: Array, own: Array) -> Array:  # [n, c], columns [n]
+def sharpness_losses(
+    scores: Array, own: Array, earlier: Array | float = 0.0
+) -> tuple[float, ...]:  # [n, c], columns [n]
     """For each sharpness, how badly `confidence` would tell which answers are right."""
     scores = scores.astype(np.float32)
     confidence = probabilities(scores, SHARPNESSES[:, None, None]).max(axis=-1, initial=0)
     right = scores[np.arange(len(scores)), own] <= scores.min(axis=1)
     chances = np.where(right, confidence, 1 - confidence).clip(1e-3, 1 - 1e-3)
-    losses: Array = -np.log(chances).sum(axis=1)
-    return losses
+    losses = earlier - np.log(chances).sum(axis=1)
+    return tuple(np.minimum(losses - losses.min(), MAX_LOSS))
 
 
 def _measured(distances: Distances, prior: list[float]) -> Stats:
@@ -95,6 +96,7 @@ def _added_to(
     record: ClassRecord, distances: Distances, data: TrainingSet, calibration: Calibration
 ) -> Stats:
     novelty = Novelty.of(distances, record.distances, calibration)(distances)
+    # Half a deviation nearer than usual, and by two standard errors of the mean more.
     if record.images > SETTLED_IMAGES and novelty.mean() < -0.5 - 2 / math.sqrt(data.images):
         # The class has seen these images, or they are a burst. Its others are no nearer for that.
         return record.distances

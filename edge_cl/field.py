@@ -81,8 +81,7 @@ class FieldImages:
         plain = max((replace(plain, field_span_weight=weight) for weight in tried), key=area)
         shift, spread = _standardized(novelties(plain)[taught])
         losses = sharpness_losses(scores[taught], own[taught])
-        losses = np.minimum(losses - losses.min(), MAX_LOSS)
-        sharpness = best_sharpness(Calibration(sharpness_losses=tuple(losses)))
+        sharpness = best_sharpness(Calibration(sharpness_losses=losses))
         new = replace(plain, field_shift=shift, field_spread=spread, field_sharpness=sharpness)
 
         passed = [

@@ -63,7 +63,7 @@ class LessonResult:
     class_id: int
     images: int
     warnings: list[str]
-    loss_before: float = 0.0  # the class's negative log-likelihood, up to a constant
+    loss_before: float = 0.0  # what the Adam steps lower; only the change has a meaning
     loss_after: float = 0.0
     repeated: bool = False  # the class had these very images already, so nothing changed
     left_out: list[int] = field(default_factory=list)  # blank or stray images, counted from 0

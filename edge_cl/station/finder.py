@@ -149,7 +149,7 @@ class Finder:
         if np.count_nonzero(sure) > MAX_COVER * sure.size:
             return None
         _, self._map, stats, _ = cv2.connectedComponentsWithStats(_closed(likely))
-        sure_cells = np.bincount(self._map[sure], minlength=len(stats))
+        sure_cells = np.bincount(self._map[sure].astype(int), minlength=len(stats))
         largest = np.argsort(-sure_cells[1:], kind="stable")[: 2 * MAX_THINGS] + 1
         taken, things = np.zeros(sure.shape, np.uint8), list[tuple[Box, list[int], int]]()
         for piece in largest[sure_cells[largest] >= MIN_CELLS // 4].tolist():
