@@ -5,7 +5,7 @@ import pytest
 from helpers import cluster, picture_folders, pictures, taught
 from PIL import Image
 
-from edge_cl import Learner
+from edge_cl import Extractor, Learner
 from edge_cl.methods.training_set import twin_groups
 
 rng = np.random.default_rng(0)
@@ -79,6 +79,22 @@ def test_copies_and_a_grown_folder_do_not_narrow_a_class():
     for count in range(20, 24):
         grown.learn_class(x[:count], "a")
     assert min(accepted(copied, unseen), accepted(grown, unseen)) > accepted(clean, unseen) - 0.05
+
+
+def test_one_more_image_runs_the_network_once():
+    seen = []
+
+    def network(pixels):
+        seen.append(pixels)
+        return pixels[::8, ::8].ravel()
+
+    learner = Learner.create(None, Extractor.from_function(network, size=32, id="grid"))
+    learner.learn_class(pictures(0, 10), "a")
+    assert len(seen) > 10  # altered copies too
+    seen.clear()
+    learner.learn_class(pictures(0, 11)[10:], "a")
+    assert len(seen) == 1
+    assert learner.memory_report().classes[0].images == 11
 
 
 def test_the_command_names_the_files_that_it_left_out(run, tiny, path, tmp_path):
