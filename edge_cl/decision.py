@@ -83,7 +83,7 @@ class Novelty(NamedTuple):
         views, share = distances.view_weights, calibration.field_span_weight or SPAN_WEIGHT
         # A single direction is noisy evidence, and none is no evidence.
         share *= min(distances.directions, 2) / 2 * bool(calibration.images)
-        joined = np.append((1 - share) * views / _deviation_of_sum(views), share)
+        joined = np.array([*(1 - share) * views / _deviation_of_sum(views), share], np.float64)
         joined /= _deviation_of_sum(np.array([share, 1 - share])) * calibration.spread
         far = np.eye(len(joined))[0]
         weights = np.transpose([joined, far, STEEP * far]) / np.c_[[*deviations, SPAN_DEVIATION]]

@@ -34,6 +34,7 @@ def python_there(tmp_path_factory):
         line = [*command, *map(str, arguments)]
         done = subprocess.run(line, capture_output=True, text=True, errors="replace", **settings)
         assert done.returncode == code, done.stderr[-3000:]
+        assert "FutureWarning" not in done.stderr
         return done.stdout if code == 0 else done.stderr
 
     return run

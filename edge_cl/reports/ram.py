@@ -10,9 +10,9 @@ from ..model.file_format import encode, file_bytes
 from ..model.state import Model
 
 MB = 10**6
-# Measured on x86-64 Linux with CPython 3.11.
-RUNTIME_BYTES = 38 * MB
-ONNXRUNTIME_BYTES = 33 * MB  # with a 640×480 frame and its copies
+# Measured on x86-64 Linux with CPython 3.14.
+RUNTIME_BYTES = 42 * MB
+ONNXRUNTIME_BYTES = 32 * MB  # with a 640×480 frame and its copies
 BYTES_PER_EXTRACTOR_BYTE = 3.5
 
 

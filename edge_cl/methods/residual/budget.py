@@ -138,7 +138,7 @@ class ResidualSizing(Sizing):
         return RamUse(
             shared_rank * row + classes * each,
             decomposing(shared_rank) // 2 + 2 * classes * row,
-            decomposing(LESSON_ROWS) + (6 * LESSON_ROWS + 2 * shared_rank + 3 * classes) * row,
+            decomposing(LESSON_ROWS) + (5 * LESSON_ROWS + 2 * shared_rank + 3 * classes) * row,
         )
 
 
