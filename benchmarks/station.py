@@ -225,6 +225,10 @@ def soak(model: Path, film: Iterable[Array], frames: int, rounds: int, fps: int 
             time.sleep(0.1)
             return number
 
+        def looked_at() -> int:
+            frame_number()
+            return station.http("GET", "status")["frames"]
+
         for at in range(rounds):
             stalled = stack.enter_context(socket.socket())
             stalled.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
@@ -240,18 +244,19 @@ def soak(model: Path, film: Iterable[Array], frames: int, rounds: int, fps: int 
             label = f"lesson {at % 4}"
             lesson = station.http("POST", "lessons", {"label": label, "seconds": 60})["lesson"]
             eventually(lambda: station.http("GET", "status")["lesson"]["images"] >= 20)
-            taught[label] += station.http("POST", f"lessons/{lesson}/commit")["images"]
-            eventually(lambda at=at: frame_number() >= frames * (at + 1) / rounds, 600)
+            result = station.http("POST", f"lessons/{lesson}/commit")
+            taught[label] += result["images"] - len(result["left_out"])
+            eventually(lambda at=at: looked_at() >= frames * (at + 1) / rounds, 600)
             ram.append(ram_mb(station.process.pid))
         seen, peak = frame_number(), ram_mb(station.process.pid, "VmHWM")
-        looked_at = station.http("GET", "status")["frames"]
+        used = looked_at()
         eventually(lambda: subscriber.on("soak/status")[-1] == "online")
         station.__exit__()
         eventually(lambda: subscriber.on("soak/status")[-1] == "offline")
     saved = {entry.label: entry.images for entry in Learner.open(model).memory_report().classes}
     return Soak(
         seen,
-        looked_at,
+        used,
         ram,
         peak,
         rounds,
