@@ -218,16 +218,13 @@ def soak(model: Path, film: Iterable[Array], frames: int, rounds: int, fps: int 
         )
         ram, waits = [], []
 
-        def frame_number() -> int:
+        def poll() -> tuple[int, int]:
+            """As the page does. Gives the frames that came, and those that were looked at."""
             start_s = time.monotonic()
             number = station.http("GET", "view?picture=1")["frame"] or 0
             waits.append(time.monotonic() - start_s)
             time.sleep(0.1)
-            return number
-
-        def looked_at() -> int:
-            frame_number()
-            return station.http("GET", "status")["frames"]
+            return number, station.http("GET", "status")["frames"]
 
         for at in range(rounds):
             stalled = stack.enter_context(socket.socket())
@@ -246,17 +243,17 @@ def soak(model: Path, film: Iterable[Array], frames: int, rounds: int, fps: int 
             eventually(lambda: station.http("GET", "status")["lesson"]["images"] >= 20)
             result = station.http("POST", f"lessons/{lesson}/commit")
             taught[label] += result["images"] - len(result["left_out"])
-            eventually(lambda at=at: looked_at() >= frames * (at + 1) / rounds, 600)
+            eventually(lambda at=at: poll()[1] >= frames * (at + 1) / rounds, 600)
             ram.append(ram_mb(station.process.pid))
-        seen, peak = frame_number(), ram_mb(station.process.pid, "VmHWM")
-        used = looked_at()
+        seen, looked_at = poll()
+        peak = ram_mb(station.process.pid, "VmHWM")
         eventually(lambda: subscriber.on("soak/status")[-1] == "online")
         station.__exit__()
         eventually(lambda: subscriber.on("soak/status")[-1] == "offline")
     saved = {entry.label: entry.images for entry in Learner.open(model).memory_report().classes}
     return Soak(
         seen,
-        used,
+        looked_at,
         ram,
         peak,
         rounds,
