@@ -5,6 +5,7 @@ EDGE_CL_OTHER_PYTHON is the command that starts it. It needs edge-cl's base depe
 
 import json
 import os
+import select
 import socket
 import subprocess
 import threading
@@ -88,14 +89,13 @@ def test_measuring_ram(there, tiny, path):
 def test_a_client_of_a_server_here(there, tiny, train):
     learner, stop = Learner.create(None, tiny), threading.Event()
 
-    def carry(source, sink):
-        while data := source.recv(4096):
-            sink.sendall(data)
-
     def cable():  # Both ends of a socket:// port dial out, so something must join them.
         with first.accept()[0] as a, second.accept()[0] as b:
-            threading.Thread(target=carry, args=(a, b), daemon=True).start()
-            carry(b, a)
+            while True:
+                [source, *_], _, _ = select.select([a, b], [], [])
+                if not (data := source.recv(4096)):
+                    return
+                (b if source is a else a).sendall(data)
 
     with (
         socket.create_server(("127.0.0.1", 0)) as first,
