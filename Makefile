@@ -23,7 +23,7 @@ lint: $(VENV)/installed-dev,torch
 	rm -rf build
 	$(BIN)/pip install --quiet --no-deps --target build/typed .
 	cd build/typed && $(abspath $(BIN))/mypy --config-file $(CURDIR)/pyproject.toml -p edge_cl
-	cd build/typed && $(abspath $(BIN))/lint-imports --config $(CURDIR)/pyproject.toml --no-cache
+	cd build/typed && $(abspath $(BIN))/lint-imports $(CURDIR)/pyproject.toml --no-cache
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
